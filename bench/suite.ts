@@ -1,0 +1,92 @@
+import { execFile } from 'node:child_process'
+import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
+
+/** One line of the report. */
+export interface Row {
+  work: string
+  /** Our figure and the peers', with units. */
+  measured: string
+  /** What is held against the target, such as a ratio. */
+  result: string
+  target: string
+  /** Undefined where the row only informs. */
+  met: boolean | undefined
+}
+
+/** Each file in `suites/` exports one as its default, and `npm run bench -- NAME` runs it. */
+export type Suite = () => AsyncIterable<Row>
+
+/** Runs a file in its own process, against the built package, and returns the JSON of its last line. */
+export async function inOwnProcess<Result>(file: URL, input: unknown, nodeFlags: string[] = []) {
+  const { stdout } = await promisify(execFile)(
+    process.execPath,
+    [...nodeFlags, '--import', 'tsx', fileURLToPath(file), JSON.stringify(input)],
+    { env: { ...process.env, TSX_TSCONFIG_PATH: fileURLToPath(new URL('tsconfig.json', import.meta.url)) } },
+  )
+  return JSON.parse(stdout.trimEnd().split('\n').at(-1) as string) as Result
+}
+
+/** In a file run by `inOwnProcess`: does the work on the input, prints the result and exits. */
+export async function serve<Input>(work: (input: Input) => Promise<unknown>): Promise<void> {
+  const result = await work(JSON.parse(process.argv[2] as string))
+  process.stdout.write(`${JSON.stringify(result)}\n`, () => process.exit(0))
+}
+
+/** Calls per second when `callers` loops each await `call` for `ms`, after a warm-up of half that. */
+export async function callsPerSecond(callers: number, call: (n: number) => Promise<unknown>, ms = 1000) {
+  let started = 0
+  const runFor = async (durationMs: number) => {
+    const from = started
+    const begin = performance.now()
+    let isOver = false
+    const loop = async () => {
+      while (!isOver) {
+        await call(started++)
+        if (started % 64 === 0) isOver ||= performance.now() - begin > durationMs
+      }
+    }
+    await Promise.all(Array.from({ length: callers }, loop))
+    return ((started - from) / (performance.now() - begin)) * 1000
+  }
+  await runFor(ms / 2)
+  return runFor(ms)
+}
+
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3)
+
+export function median(values: number[]): number {
+  return [...values].sort((a, b) => a - b)[values.length >> 1] as number
+}
+
+const perSecond = (rate: number) =>
+  rate >= 1e6 ? `${(rate / 1e6).toFixed(2)}M/s` : `${(rate / 1e3).toFixed(rate < 1e5 ? 1 : 0)}k/s`
+
+export interface Race {
+  work: string
+  /** Ours first, then the peers. */
+  contenders: string[]
+  /** Shown, but not compared against. */
+  references?: string[]
+  /** The least ratio of ours to the fastest peer. */
+  target?: number
+  /** One measurement, in operations per second. */
+  measure(contender: string): Promise<number>
+}
+
+/** Compares medians of interleaved rounds. */
+export async function race({ work, contenders, references = [], target, measure }: Race): Promise<Row> {
+  const all = [...contenders, ...references].map((name) => ({ name, rates: [] as number[] }))
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const { name, rates } of all) rates.push(await measure(name))
+  }
+  const [ours = 0, ...peers] = all.slice(0, contenders.length).map(({ rates }) => median(rates))
+  const ratio = ours / Math.max(...peers)
+  return {
+    work,
+    measured: all.map(({ name, rates }) => `${name} ${perSecond(median(rates))}`).join(', '),
+    result: peers.length > 0 ? `${ratio.toFixed(2)}×` : '',
+    target: target === undefined ? '' : `${target}×`,
+    met: target === undefined ? undefined : ratio >= target,
+  }
+}

@@ -1,0 +1,6 @@
+export * from './errors.js'
+export { type MemoryStore, memoryStore } from './memory/store.js'
+export type { RedisStore, StoreEvent } from './redis/link.js'
+export type { Store } from './store.js'
+export type { Clock, Timer } from './time/clock.js'
+export type { Duration, DurationFields } from './time/duration.js'

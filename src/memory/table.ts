@@ -1,0 +1,296 @@
+import { type Clock, setTimer, type Timer } from '../time/clock.js'
+import { fullHash, quickHash, type TableKey } from './hash.js'
+import { EXTRA, FRESH_MS, HASH, KEY, LIFE_MS, PROMISE, RANK, ROW, Shard, SINCE, VALUE } from './shard.js'
+
+export type { TableKey }
+
+export interface TableOptions<Extra> {
+  clock: Clock
+  maxEntries: number
+  /** What a new key does to a table full of live entries. */
+  whenFull: 'evict' | 'refuse'
+  /** A cap on the sum of `bytesOf` over all entries. Only for tables that evict. */
+  maxBytes?: number | undefined
+  bytesOf?: (extra: Extra | undefined) => number
+  onEvict?: (key: TableKey) => void
+}
+
+export const MAX_TABLE_ENTRIES = 50_000_000
+
+const ENTRIES_PER_SHARD = 4096
+const MAX_SHARDS = 256
+const EVICTION_SAMPLE = 8
+/** In a larger table, fetching a kept promise from memory is slower than making a new one. */
+const KEEP_PROMISES_UP_TO = 8192
+/** About a millisecond of work. */
+const SWEEP_ROWS_PER_SLICE = 8192
+const SWEEP_PAUSE_MS = 1000
+const MAX_SHARD_REST_MS = 30_000
+
+/**
+ * The expiring map behind every in-process feature. Time is an argument of each read, so the background
+ * sweep only frees memory.
+ *
+ * Besides `get` and `set`, it has a cursor: `seek` selects an entry, and the accessors read and change it
+ * without allocating. The selection holds until the next call that takes a key.
+ */
+export class ExpiringTable<Value, Extra = undefined> {
+  size = 0
+  bytes = 0
+  private shards: Shard[] = []
+  private readonly shardMask: number
+  /** How many entries are filed under their full hash. */
+  private spilled = 0
+  /** Counts insertions. An entry's rank is this count when it was added or, with a bonus, last used. */
+  private tick = 0
+  private dice = 0x2545_f491
+  private selectedShard = 0
+  private at = 0
+  private sweepTimer: Timer | undefined = undefined
+  private sweepAt = Infinity
+  private sweepNext = 0
+
+  constructor(private readonly options: TableOptions<Extra>) {
+    const shardCount = 2 ** Math.ceil(Math.log2(Math.ceil(options.maxEntries / ENTRIES_PER_SHARD)))
+    this.shardMask = (Math.min(shardCount, MAX_SHARDS) - 1) | 0
+    this.clear()
+  }
+
+  /** The key's value, unless it is missing or expired. */
+  get(key: TableKey, now: number): Value | undefined {
+    if (!this.seekLive(key, now)) return undefined
+    this.markUsed()
+    return this.value
+  }
+
+  /** Adds or replaces an entry, and selects it. Returns false if there is no room. `expiresAt` may be Infinity. */
+  set(key: TableKey, value: Value, now: number, expiresAt: number, extra?: Extra): boolean {
+    const { maxEntries, maxBytes = Infinity, bytesOf } = this.options
+    const bytes = bytesOf ? bytesOf(extra) : 0
+    let rank = this.tick
+    if (this.seek(key)) {
+      rank = Math.max(0, ((this.cell(RANK) as number) - rank) | 0) + rank
+      if (bytesOf === undefined) return this.fill(value, now, expiresAt, extra, rank)
+      this.remove(this.shard, this.at)
+    }
+    if (bytes > maxBytes) return false
+    while (this.size >= maxEntries || this.bytes + bytes > maxBytes) {
+      if (!this.makeRoom(now)) return false
+    }
+
+    let hash = quickHash(key)
+    if (typeof key === 'string' && this.selectShard(hash).holdsHash(hash)) {
+      hash = fullHash(key)
+      this.spilled++
+    }
+    this.at = this.selectShard(hash).insert(hash, key, now)
+    this.size++
+    this.bytes += bytes
+    this.tick = (this.tick + 1) | 0
+    return this.fill(value, now, expiresAt, extra, rank)
+  }
+
+  /** Returns whether there was an entry, live or not. */
+  delete(key: TableKey): boolean {
+    if (!this.seek(key)) return false
+    this.remove(this.shard, this.at)
+    return true
+  }
+
+  clear(): void {
+    this.shards = Array.from({ length: this.shardMask + 1 }, () => new Shard())
+    this.size = this.bytes = this.spilled = this.sweepNext = 0
+    this.sweepTimer?.cancel()
+    this.sweepAt = Infinity
+  }
+
+  /** Selects the key's entry, even an expired one. */
+  seek(key: TableKey): boolean {
+    const hash = quickHash(key)
+    this.at = this.selectShard(hash).find(hash, key)
+    return this.at >= 0 || (this.spilled > 0 && this.seekSpilled(key))
+  }
+
+  /** Selects the key's entry, unless it has expired. */
+  seekLive(key: TableKey, now: number): boolean {
+    return this.seek(key) && now < this.expiresAt
+  }
+
+  get value(): Value {
+    return this.cell(VALUE) as Value
+  }
+
+  get extra(): Extra | undefined {
+    return this.cell(EXTRA) as Extra | undefined
+  }
+
+  /** The time that the entry's age counts from: when it was set, unless `setAge` said otherwise. */
+  get since(): number {
+    return this.shard.origin + (this.cell(SINCE) as number)
+  }
+
+  /** The age given to `setAge`, for the owner's use. */
+  get freshMs(): number {
+    return this.cell(FRESH_MS) as number
+  }
+
+  get expiresAt(): number {
+    return this.shard.expiryAt(this.at)
+  }
+
+  set expiresAt(time: number) {
+    const { shard } = this
+    shard.cells[this.at + LIFE_MS] = Math.floor(time - this.since)
+    if (time >= shard.earliestExpiry) return
+    shard.earliestExpiry = time
+    this.planSweep(Math.max(time, shard.restUntil) + SWEEP_PAUSE_MS)
+  }
+
+  setAge(since: number, freshMs: number): void {
+    const { expiresAt, shard } = this
+    shard.cells[this.at + SINCE] = Math.floor(since - shard.origin)
+    shard.cells[this.at + FRESH_MS] = Math.floor(freshMs)
+    this.expiresAt = expiresAt
+  }
+
+  /** Protects the selected entry from eviction for about two turnovers of the table. */
+  markUsed(): void {
+    this.shard.cells[this.at + RANK] = (this.tick + this.size) | 0
+  }
+
+  /** The selected value, as a resolved promise. */
+  resolved(): Promise<Value> {
+    const { cells } = this.shard
+    const { at } = this
+    if (this.size > KEEP_PROMISES_UP_TO) return Promise.resolve(cells[at + VALUE] as Value)
+    cells[at + PROMISE] ??= Promise.resolve(cells[at + VALUE])
+    return cells[at + PROMISE] as Promise<Value>
+  }
+
+  private get shard(): Shard {
+    return this.shards[this.selectedShard] as Shard
+  }
+
+  private cell(column: number): unknown {
+    return this.shard.cells[this.at + column]
+  }
+
+  private selectShard(hash: number): Shard {
+    this.selectedShard = (hash >>> 24) & this.shardMask
+    return this.shard
+  }
+
+  private seekSpilled(key: TableKey): boolean {
+    if (typeof key !== 'string') return false
+    const hash = fullHash(key)
+    this.at = this.selectShard(hash).find(hash, key)
+    return this.at >= 0
+  }
+
+  private fill(value: Value, now: number, expiresAt: number, extra: Extra | undefined, rank: number): true {
+    const { cells, origin } = this.shard
+    const { at } = this
+    cells[at + SINCE] = Math.floor(now - origin)
+    cells[at + FRESH_MS] = 0
+    cells[at + VALUE] = value
+    cells[at + EXTRA] = extra
+    cells[at + RANK] = rank | 0
+    cells[at + PROMISE] = undefined
+    this.expiresAt = expiresAt
+    return true
+  }
+
+  private remove(shard: Shard, at: number): void {
+    this.size--
+    this.spilled -= (shard.cells[at + HASH] as number) & 1
+    if (this.options.bytesOf) this.bytes -= this.options.bytesOf(shard.cells[at + EXTRA] as Extra)
+    shard.remove(at)
+  }
+
+  private makeRoom(now: number): boolean {
+    if (this.options.whenFull === 'evict') return this.evict(now)
+    const before = this.size
+    return this.shards.some((shard) => {
+      if (shard.earliestExpiry <= now) this.sweepShard(shard, now)
+      return this.size < before
+    })
+  }
+
+  /** Removes an expired entry or the lowest ranked, out of a few neighbours at a random place. */
+  private evict(now: number): boolean {
+    if (this.size === 0) return false
+    this.dice = (Math.imul(this.dice, 1_664_525) + 1_013_904_223) | 0
+    let wanted = Math.min(EVICTION_SAMPLE, this.size)
+    let victimShard = this.shard
+    let victim = 0
+    let lowest = Infinity
+    for (let next = this.dice >>> 24; wanted > 0; next++) {
+      const shard = this.shards[next & this.shardMask] as Shard
+      let at = (((this.dice >>> 4) & 0xf_ffff) % shard.capacity) * ROW
+      for (let left = Math.min(wanted, shard.size); left > 0; at = shard.after(at)) {
+        if (!shard.isUsed(at)) continue
+        left--
+        wanted--
+        const isExpired = shard.earliestExpiry <= now && shard.expiryAt(at) <= now
+        const rank = isExpired ? -Infinity : ((shard.cells[at + RANK] as number) - this.tick) | 0
+        if (rank >= lowest) continue
+        lowest = rank
+        victimShard = shard
+        victim = at
+      }
+    }
+    const key = victimShard.cells[victim + KEY] as TableKey
+    this.remove(victimShard, victim)
+    if (lowest > -Infinity) this.options.onEvict?.(key)
+    return true
+  }
+
+  private planSweep(time: number): void {
+    if (time >= this.sweepAt) return
+    const { clock } = this.options
+    this.sweepTimer?.cancel()
+    this.sweepAt = time
+    this.sweepTimer = setTimer(clock, ExpiringTable.sweeper(new WeakRef(this)), time - clock.now())
+  }
+
+  /** Holds the table weakly, so that a pending sweep does not keep an abandoned one in memory. */
+  private static sweeper(table: WeakRef<{ sweepSlice(): void }>): () => void {
+    return () => table.deref()?.sweepSlice()
+  }
+
+  /** Frees expired entries for about a millisecond, and plans the next slice. */
+  sweepSlice(): void {
+    const now = this.options.clock.now()
+    const dueAt = (shard: Shard) => Math.max(shard.earliestExpiry, shard.restUntil)
+    this.sweepAt = Infinity
+    for (let rows = 0; this.sweepNext < this.shards.length; this.sweepNext++) {
+      if (rows >= SWEEP_ROWS_PER_SLICE) {
+        this.planSweep(now)
+        return
+      }
+      const shard = this.shards[this.sweepNext] as Shard
+      if (dueAt(shard) > now) continue
+      rows += shard.capacity
+      this.sweepShard(shard, now)
+    }
+    this.sweepNext = 0
+    this.planSweep(Math.max(now, Math.min(...this.shards.map(dueAt))) + SWEEP_PAUSE_MS)
+  }
+
+  private sweepShard(shard: Shard, now: number): void {
+    let earliest = Infinity
+    let rest = 0
+    // Backwards, so that each removal finds the rows after it already gone and has little to move.
+    for (let at = shard.cells.length - ROW; at >= 0; at -= ROW) {
+      while (shard.isUsed(at) && shard.expiryAt(at) <= now) this.remove(shard, at)
+    }
+    for (let at = 0; at < shard.cells.length; at += ROW) {
+      if (!shard.isUsed(at)) continue
+      earliest = Math.min(earliest, shard.expiryAt(at))
+      rest += Math.min(MAX_SHARD_REST_MS, (shard.expiryAt(at) - now) / 4)
+    }
+    shard.earliestExpiry = earliest
+    shard.restUntil = now + Math.floor(rest / (shard.size || 1))
+    shard.shrinkIfSparse(now)
+  }
+}

@@ -1,0 +1,1 @@
+export { ManualClock } from './time/manual-clock.js'

@@ -1,0 +1,27 @@
+import { existsSync } from 'node:fs'
+import { fileURLToPath } from 'node:url'
+import { defineConfig } from 'vitest/config'
+
+const source = (path: string) => fileURLToPath(new URL(`./src/${path}`, import.meta.url))
+
+export default defineConfig({
+  plugins: [
+    {
+      // Tests import the package by its public names, and get the source.
+      name: 'stalebound-source',
+      enforce: 'pre',
+      resolveId(id) {
+        if (id !== 'stalebound' && !id.startsWith('stalebound/')) return undefined
+        const name = id.split('/')[1] ?? 'index'
+        return [`${name}.ts`, `${name}/index.ts`, `adapters/${name}.ts`].map(source).find(existsSync)
+      },
+    },
+  ],
+  test: {
+    include: ['test/**/*.test.ts'],
+    testTimeout: 30_000,
+    hookTimeout: 60_000,
+    // Most of the suite waits for servers and clocks, not for the processor.
+    maxWorkers: 3,
+  },
+})
