@@ -52,7 +52,7 @@ export function legend(entries: readonly { label: string; colour: string }[]): M
  */
 export function chart(description: string, options: PlotOptions): Markup {
   const { document } = parseHTML('<!doctype html><html></html>')
-  const svg = plot({ width: 880, style: 'font-size:12px', ariaLabel: description, ...options, document })
+  const svg = plot({ width: 880, style: { fontSize: '12px' }, ariaLabel: description, ...options, document })
   svg.setAttribute('role', 'img')
   return new Markup(String(svg))
 }
