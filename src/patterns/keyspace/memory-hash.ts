@@ -1,0 +1,71 @@
+import type { Cell } from './memory-cells.js'
+
+/** A hash in process. Expired fields are hidden at once, and freed at a constant cost per write. */
+export class MemoryHash {
+  /** The expiry of the key itself, which the fields' own do not change. */
+  keyExpiresAt = Infinity
+  private readonly fields = new Map<string, Cell<string>>()
+  private persistentFields = 0
+  /** Bounds on the expiries of the other fields. */
+  private earliest = Infinity
+  private latest = -Infinity
+  private writesUntilSweep = 0
+
+  /** By then, nothing is left of it. */
+  get goneAt(): number {
+    if (this.fields.size === 0) return -Infinity
+    return Math.min(this.keyExpiresAt, this.persistentFields > 0 ? Infinity : this.latest)
+  }
+
+  find(field: string, now: number): Cell<string> | undefined {
+    const cell = this.fields.get(field)
+    return cell !== undefined && now < cell.expiresAt ? cell : undefined
+  }
+
+  entries(now: number): [string, string][] {
+    this.sweep(now)
+    return Array.from(this.fields, ([field, { value }]) => [field, value])
+  }
+
+  isEmpty(now: number): boolean {
+    if (this.persistentFields > 0 || (this.fields.size > 0 && now < this.earliest)) return false
+    for (const [field, { expiresAt }] of this.fields) {
+      if (now < expiresAt) return false
+      this.fields.delete(field)
+    }
+    return true
+  }
+
+  hasRoomFor(field: string, maxFields: number, now: number): boolean {
+    if (this.fields.size >= maxFields && this.earliest <= now) this.sweep(now)
+    return this.fields.size < maxFields || this.fields.has(field)
+  }
+
+  put(field: string, value: string, now: number, expiresAt: number): void {
+    if (this.fields.get(field)?.expiresAt === Infinity) this.persistentFields--
+    if (expiresAt <= now) {
+      this.fields.delete(field)
+    } else {
+      this.fields.set(field, { value, expiresAt })
+      this.count(expiresAt)
+    }
+    if (--this.writesUntilSweep < 0) this.sweep(now)
+  }
+
+  private count(expiresAt: number): void {
+    if (expiresAt === Infinity) this.persistentFields++
+    else this.latest = Math.max(this.latest, expiresAt)
+    this.earliest = Math.min(this.earliest, expiresAt)
+  }
+
+  private sweep(now: number): void {
+    this.persistentFields = 0
+    this.earliest = Infinity
+    this.latest = -Infinity
+    for (const [field, { expiresAt }] of this.fields) {
+      if (now < expiresAt) this.count(expiresAt)
+      else this.fields.delete(field)
+    }
+    this.writesUntilSweep = this.fields.size >> 1
+  }
+}

@@ -1,0 +1,60 @@
+import type { RedisLink } from '../redis/link.js'
+import type { Script } from '../redis/script.js'
+import { randomText } from './secrets.js'
+
+const MAX_RECEIPT_MS = 60_000
+
+/**
+ * Makes a script safe to resend: a second run changes nothing, and gives the first run's answer. It must be
+ * run by `Receipts`, which adds one key and two arguments that the body does not see.
+ */
+export function once(body: string): Script {
+  return {
+    source: `
+local receiptKey = table.remove(KEYS)
+local receiptMs = table.remove(ARGV)
+local turn = tonumber(table.remove(ARGV))
+local receipt = redis.call('GET', receiptKey)
+if receipt then
+  local lastTurn, lastAnswer = cmsgpack.unpack(receipt)
+  if lastTurn >= turn then return lastAnswer end
+end
+
+local function work()
+${body}
+end
+
+local answer = work()
+-- A full server refuses this only if the work wrote nothing, and then no receipt is needed.
+redis.pcall('SET', receiptKey, cmsgpack.pack(turn, answer), 'PX', receiptMs)
+return answer`,
+  }
+}
+
+/** Carries one command at a time, so Redis need only remember the answer to its latest turn. */
+interface Lane {
+  readonly name: string
+  turn: number
+}
+
+/** Runs scripts made by `once`. Receipts grow with the commands in flight, not with the commands sent. */
+export class Receipts {
+  private readonly idleLanes: Lane[] = []
+
+  constructor(private readonly link: RedisLink) {}
+
+  /**
+   * `prefix` puts the receipt in the slot of `keys`; both arrays are taken over. The receipt outlasts the
+   * caller's wait and, up to a minute, the `effectMs` for which a second run could do harm.
+   */
+  async run(script: Script, prefix: string, keys: string[], args: string[], effectMs: number) {
+    const lane = this.idleLanes.pop() ?? { name: randomText(9), turn: 0 }
+    const receiptMs = Math.max(2 * this.link.timeoutMs, Math.min(effectMs, MAX_RECEIPT_MS))
+    keys.push(`${prefix}r1:${lane.name}`)
+    args.push(String(++lane.turn), String(receiptMs))
+    // After a failure the command may yet be resent, so its lane is never used again.
+    const answer = await this.link.run(script, keys, args)
+    this.idleLanes.push(lane)
+    return answer
+  }
+}

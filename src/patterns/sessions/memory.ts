@@ -1,0 +1,130 @@
+import { MAX_TABLE_ENTRIES } from '../../memory/table.js'
+import type { Clock } from '../../time/clock.js'
+import { LiveTable, type MemorySettings } from '../live-table.js'
+import { type Lifetimes, markMs, NOBODY, type SessionRecords, type SessionWrite } from './records.js'
+
+interface Session {
+  data: string
+  owner: string
+  readonly deadline: number
+}
+
+interface OwnerIndex {
+  readonly ids: Set<string>
+  /** Ids that have expired are dropped when there are this many, which keeps the cost per session constant. */
+  pruneAtSize: number
+}
+
+export class SessionTables {
+  readonly sessions: LiveTable<Session>
+  readonly usedIds: LiveTable<true>
+  readonly owners: LiveTable<OwnerIndex>
+
+  constructor(settings: MemorySettings) {
+    this.sessions = new LiveTable(settings)
+    this.usedIds = new LiveTable(settings)
+    // An index expires with its sessions, so their cap bounds it; it must never refuse one of them.
+    this.owners = new LiveTable({ ...settings, maxEntries: MAX_TABLE_ENTRIES })
+  }
+}
+
+export class MemorySessions implements SessionRecords {
+  private readonly clock: Clock
+
+  constructor(
+    private readonly tables: SessionTables,
+    private readonly lifetimes: Lifetimes,
+  ) {
+    this.clock = tables.sessions.settings.clock
+  }
+
+  async create({ id, data, owner = NOBODY }: SessionWrite, isForeign: boolean): Promise<boolean> {
+    const { usedIds } = this.tables
+    const now = this.clock.now()
+    if (isForeign && usedIds.seekLive(id, now)) return false
+    const session = { data, owner, deadline: now + this.lifetimes.absoluteMs }
+    this.keep(id, session, now)
+    try {
+      if (isForeign) usedIds.put(id, true, now, now + markMs(this.lifetimes))
+    } catch (error) {
+      this.remove(id, now)
+      throw error
+    }
+    return true
+  }
+
+  async get(id: string): Promise<string | undefined> {
+    return this.slide(id)?.data
+  }
+
+  async touch(id: string): Promise<boolean> {
+    return this.slide(id) !== undefined
+  }
+
+  async update({ id, data, owner }: SessionWrite): Promise<boolean> {
+    const now = this.clock.now()
+    const session = this.remove(id, now)
+    if (session) this.keep(id, { data, owner: owner ?? session.owner, deadline: session.deadline }, now)
+    return session !== undefined
+  }
+
+  canRotate(): boolean {
+    return true
+  }
+
+  async rotate(id: string, newId: string): Promise<boolean> {
+    const now = this.clock.now()
+    const session = this.remove(id, now)
+    if (session) this.keep(newId, session, now)
+    return session !== undefined
+  }
+
+  async destroy(id: string, isForeign: boolean): Promise<boolean> {
+    const now = this.clock.now()
+    // A full table must not fail a logout. If the session exists, it has its mark already.
+    if (isForeign) this.tables.usedIds.set(id, true, now, now + markMs(this.lifetimes))
+    return this.remove(id, now) !== undefined
+  }
+
+  async destroyAll(owner: string): Promise<number> {
+    const now = this.clock.now()
+    const ids = [...(this.tables.owners.get(owner, now)?.ids ?? [])]
+    this.tables.owners.delete(owner)
+    return ids.filter((id) => this.remove(id, now) !== undefined).length
+  }
+
+  private slide(id: string): Session | undefined {
+    const now = this.clock.now()
+    const session = this.tables.sessions.get(id, now)
+    if (session) this.keep(id, session, now)
+    return session
+  }
+
+  /** Stores the session for another idle window, and keeps its owner's index for as long. */
+  private keep(id: string, session: Session, now: number): void {
+    const { sessions, owners } = this.tables
+    const expiresAt = Math.min(now + this.lifetimes.idleMs, session.deadline)
+    sessions.put(id, session, now, expiresAt)
+    if (session.owner === NOBODY) return
+
+    const index = owners.get(session.owner, now)
+    if (index === undefined) {
+      owners.put(session.owner, { ids: new Set([id]), pruneAtSize: 8 }, now, expiresAt)
+      return
+    }
+    owners.expiresAt = Math.max(owners.expiresAt, expiresAt)
+    if (index.ids.add(id).size < index.pruneAtSize) return
+    for (const other of index.ids) if (!sessions.seekLive(other, now)) index.ids.delete(other)
+    index.pruneAtSize = 2 * index.ids.size
+  }
+
+  private remove(id: string, now: number): Session | undefined {
+    const { sessions, owners } = this.tables
+    const session = sessions.get(id, now)
+    if (session === undefined) return undefined
+    sessions.delete(id)
+    const ids = owners.get(session.owner, now)?.ids
+    if (ids?.delete(id) && ids.size === 0) owners.delete(session.owner)
+    return session
+  }
+}

@@ -1,0 +1,36 @@
+export interface Lifetimes {
+  readonly idleMs: number
+  readonly absoluteMs: number
+}
+
+/** Stands for no owner where an owner's digest is expected. */
+export const NOBODY = '-'
+
+/** Ids and owners reach a store only as digests. */
+export interface SessionWrite {
+  readonly id: string
+  readonly data: string
+  /** Undefined leaves the owner as it is. */
+  readonly owner: string | undefined
+}
+
+/**
+ * The sessions of one name, in either store. An id that came from the caller is `foreign`: it may be offered
+ * again, so it is marked as used, and refused for as long as the mark lasts.
+ */
+export interface SessionRecords {
+  create(write: SessionWrite, isForeign: boolean): Promise<boolean>
+  get(id: string): Promise<string | undefined>
+  touch(id: string): Promise<boolean>
+  update(write: SessionWrite): Promise<boolean>
+  /** Whether a session can be moved from the one id to the other in a single step. */
+  canRotate(id: string, newId: string): boolean
+  rotate(id: string, newId: string): Promise<boolean>
+  destroy(id: string, isForeign: boolean): Promise<boolean>
+  destroyAll(owner: string): Promise<number>
+}
+
+/** A mark outlasts its session by the idle window, for a request that began just before the end. */
+export function markMs({ idleMs, absoluteMs }: Lifetimes): number {
+  return absoluteMs + idleMs
+}
