@@ -1,0 +1,117 @@
+// Drivers for a user's ioredis 5, ioredis 6 or iovalkey client.
+import type { Cluster, Redis } from 'ioredis'
+import { SetupError } from '../faults.js'
+import { ClientDriver } from './client-driver.js'
+import { Connection, feedOn, followHandshake, SINGLE_USE } from './connection.js'
+import {
+  asScript,
+  type ConnectionObserver,
+  type Driver,
+  type Feed,
+  ignore,
+  KEYLESS_COMMANDS,
+  type MessageListener,
+  PRIMARY,
+  pickAny,
+  slotOf,
+} from './driver.js'
+
+/** Under `stringNumbers`, only a reply read as bytes still tells an integer from a string of digits. */
+function restoreIntegers(reply: unknown): unknown {
+  if (typeof reply === 'string') return Number(reply)
+  if (Buffer.isBuffer(reply)) return reply.toString()
+  if (reply === null) return null
+  if (Array.isArray(reply)) return reply.map(restoreIntegers)
+  return Object.entries(reply as object).flatMap(([field, value]) => [field, restoreIntegers(value)])
+}
+
+function call(client: Redis | Cluster, hasStringNumbers: unknown, name: string, args: string[]) {
+  if (client.status === 'end')
+    throw new SetupError('The client that was given to redisStore has been closed.')
+  return hasStringNumbers ? client.callBuffer(name, args).then(restoreIntegers) : client.call(name, args)
+}
+
+/** One server, or the primary that Sentinel names. */
+export class IoredisDriver extends ClientDriver implements Driver {
+  readonly topology = 'single'
+  /** Stands in for a client that was told to connect to a replica. */
+  private toPrimary: Connection | undefined = undefined
+
+  constructor(
+    private readonly client: Redis,
+    observer: ConnectionObserver,
+  ) {
+    super(client, client.options.keyPrefix, observer)
+    followHandshake(client, () => observer.advanced())
+  }
+
+  shardOf(): string {
+    return PRIMARY
+  }
+
+  send(_shard: string, _routeKey: string, name: string, args: string[]): Promise<unknown> {
+    const { role, stringNumbers } = this.client.options
+    if (role !== 'slave') return call(this.client, stringNumbers, name, args)
+    if (this.toPrimary === undefined || this.toPrimary.isClosed) {
+      this.toPrimary = new Connection(this.duplicate(), (error) => this.observer.failed(error))
+    }
+    return this.toPrimary.client.call(name, args)
+  }
+
+  repair(): void {
+    this.toPrimary?.abandon()
+  }
+
+  openFeed(onMessage: MessageListener): Feed {
+    return feedOn(this.duplicate(), onMessage)
+  }
+
+  override close(): void {
+    super.close()
+    this.toPrimary?.close()
+  }
+
+  private duplicate(): Redis {
+    return this.client.duplicate({ ...SINGLE_USE, role: 'master' }) as Redis
+  }
+}
+
+export class IoredisClusterDriver extends ClientDriver implements Driver {
+  readonly topology = 'cluster'
+
+  constructor(
+    private readonly client: Cluster,
+    observer: ConnectionObserver,
+  ) {
+    super(client, client.options.keyPrefix, observer)
+    this.listen('node error', (error, node) =>
+      observer.failed(error, client.status === 'ready' ? node : undefined),
+    )
+    if (client.status === 'ready') return
+    this.advanceOnFirst('connect')
+    this.advanceOnFirst('ready')
+  }
+
+  shardOf(routeKey: string): string {
+    return this.client.slots[slotOf(routeKey)]?.[0] ?? PRIMARY
+  }
+
+  send(_shard: string, routeKey: string, name: string, args: string[]): Promise<unknown> {
+    const { scaleReads, redisOptions } = this.client.options
+    const mayStray = scaleReads === 'master' ? KEYLESS_COMMANDS.has(name) : !name.startsWith('eval')
+    return mayStray
+      ? call(this.client, redisOptions?.stringNumbers, 'eval', asScript(routeKey, name, args))
+      : call(this.client, redisOptions?.stringNumbers, name, args)
+  }
+
+  /** The client would not notice by itself that a silent primary has been replaced. */
+  repair(): void {
+    if (this.client.status === 'ready') this.client.refreshSlotsCache(ignore)
+  }
+
+  openFeed(onMessage: MessageListener): Feed {
+    const node = pickAny(this.client.nodes('master'))
+    if (node === undefined) throw new SetupError('The client knows no node yet.')
+    return feedOn(node.duplicate(SINGLE_USE) as Redis, onMessage)
+  }
+}

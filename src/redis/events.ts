@@ -1,0 +1,41 @@
+import type { StoreEvent } from './link.js'
+
+interface Registration {
+  /** Undefined for the library's own listeners, which hear everything. */
+  readonly type: StoreEvent['type'] | undefined
+  readonly listener: (event: StoreEvent) => void
+}
+
+/** A listener's bug must not break the link, and must not go unseen. */
+export function callListener<T>(listener: (news: T) => void, news: T): void {
+  try {
+    listener(news)
+  } catch (error) {
+    process.emitWarning(error instanceof Error ? error : String(error))
+  }
+}
+
+/** A store's listeners. */
+export class StoreEvents {
+  private readonly registrations = new Set<Registration>()
+  private readonly warnedOf = new Set<string>()
+
+  listen(type: Registration['type'], listener: Registration['listener']): () => void {
+    const registration = { type, listener }
+    this.registrations.add(registration)
+    return () => void this.registrations.delete(registration)
+  }
+
+  emit(event: StoreEvent): void {
+    for (const { type, listener } of [...this.registrations]) {
+      if (type === undefined || type === event.type) callListener(listener, event)
+    }
+  }
+
+  /** Prints a process warning, once for each `code`, if the user is not listening for events of this type. */
+  warnIfUnheard(type: StoreEvent['type'], code: string, message: string): void {
+    if (this.warnedOf.has(code) || [...this.registrations].some((entry) => entry.type === type)) return
+    this.warnedOf.add(code)
+    process.emitWarning(message, { type: 'StaleboundWarning', code })
+  }
+}

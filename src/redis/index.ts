@@ -1,0 +1,59 @@
+import type { ConnectionOptions } from 'node:tls'
+import { OptionError } from '../errors.js'
+import { checkChoice, checkFunction, checkOptionNames, describe } from '../options.js'
+import { type Duration, parseLifetime } from '../time/duration.js'
+import { chooseDriver } from './drivers/choose.js'
+import { StoreEvents } from './events.js'
+import type { RedisStore, StoreEvent } from './link.js'
+import { StoreLink } from './store-link.js'
+
+export type { RedisStore, StoreEvent }
+
+/** A client from ioredis, iovalkey or node-redis (5 or later), for one server, a Cluster or Sentinel. */
+export type RedisClient =
+  | { readonly status: string; callBuffer(...args: never): unknown }
+  | { readonly isOpen: boolean; sendCommand(...args: never): unknown; subscribe(...args: never): unknown }
+
+/** The options of `redisStore`. */
+export interface RedisStoreOptions {
+  /** How long Redis may stay silent before a call fails, and a read goes to the source. Default `'500ms'`. */
+  readonly timeout?: Duration | undefined
+  /** TLS settings for a `rediss:` URL, such as `{ ca }` for a private certificate authority. */
+  readonly tls?: ConnectionOptions | undefined
+}
+
+const EVENT_TYPES = ['store-error', 'store-down', 'store-up', 'warning'] as const
+
+/**
+ * A store on Redis or Valkey, which any number of caches and patterns may share. Given a URL (`redis:` or
+ * `rediss:`), it connects when first used, and finds out whether the server is a Cluster. Given your client,
+ * it uses that, and leaves it open.
+ */
+export function redisStore(
+  urlOrClient: string | URL | RedisClient,
+  options: RedisStoreOptions = {},
+): RedisStore {
+  checkOptionNames('redisStore', options, ['timeout', 'tls'])
+  const { timeout = '500ms', tls } = options
+  const timeoutMs = parseLifetime('redisStore: timeout', timeout)
+  if (tls !== undefined && (typeof tls !== 'object' || tls === null)) {
+    const got = typeof tls === 'string' ? 'a string' : describe(tls)
+    throw new OptionError(
+      `redisStore: tls must be an object such as { ca }, got ${got}. A rediss:// URL turns TLS on.`,
+    )
+  }
+  const events = new StoreEvents()
+  const link = new StoreLink((observer) => chooseDriver(urlOrClient, tls, observer), timeoutMs, events)
+  return {
+    kind: 'redis',
+    link,
+    on(type, listener) {
+      checkChoice('store.on: the type', type, EVENT_TYPES)
+      return events.listen(
+        type,
+        checkFunction('store.on: the listener', listener) as (event: StoreEvent) => void,
+      )
+    },
+    close: () => link.close(),
+  }
+}
