@@ -14,7 +14,7 @@ export interface PolicyOptions {
   /** A lifetime shorter than the budget, or a strategy that picks one per key. */
   readonly ttl?:
     | Duration
-    | { readonly strategy: 'heat'; readonly base?: Duration; readonly perHit?: Duration }
+    | { readonly strategy: 'heat'; readonly base: Duration; readonly perHit: Duration }
     | { readonly strategy: 'learned'; readonly targetStaleRatio?: string; readonly changesEvery?: Duration }
   /** `'level'`, a share such as `'10%'`, or `'off'`. */
   readonly jitter?: string
@@ -73,9 +73,13 @@ export interface Policy {
   readonly resources?: Readonly<Record<string, PolicyResource>>
   /** For `audit`: patterns of the keys that may live without a TTL. */
   readonly permanent?: readonly string[]
+  /** For `audit --watch`: patterns of the keys whose TTL is extended on purpose. */
+  readonly sliding?: readonly string[]
   /** For `advise`: the server's `maxmemory-policy`. */
   readonly evictionPolicy?: string
 }
+
+const SECTIONS = ['classes', 'resources', 'permanent', 'sliding', 'evictionPolicy', '$schema']
 
 const OPTIONS = [
   'maxStaleness',
@@ -114,7 +118,7 @@ export function checkPolicy(policy: unknown): Policy {
   if (typeof policy === 'string') {
     throw new OptionError(`policy must be data, not a path. Use loadPolicy(path) from 'stalebound/config'.`)
   }
-  checkOptionNames('policy', policy, ['classes', 'resources', 'permanent', 'evictionPolicy', '$schema'])
+  checkOptionNames('policy', policy, SECTIONS)
   const { classes, resources } = policy as Policy
   for (const [name, shared] of entriesOf('policy.classes', classes)) {
     checkOptionNames(`policy: class ${describe(name)}`, shared, [...OPTIONS, ...POLICY_FACTS])

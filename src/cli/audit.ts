@@ -1,5 +1,96 @@
-import type { Command } from 'commander'
+import { accessSync, constants, readFileSync, writeFileSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { type Command, Option } from 'commander'
+import { OptionError } from '../errors.js'
+import { checkCount } from '../options.js'
+import { parseUrl } from '../redis/drivers/url.js'
+import { auditText } from '../report/audit.js'
+import { jsonText, plural } from '../report/terminal.js'
+import { parseLifetime } from '../time/duration.js'
+
+interface Flags {
+  policy?: string
+  html?: string
+  json?: boolean
+  watch?: string
+  rate: string
+  throttle: boolean
+  cliffKeys?: string
+  timeout: string
+  tlsCa?: string
+  tlsCert?: string
+  tlsKey?: string
+}
+
+const EXAMPLES = `
+Examples:
+  stalebound audit redis://localhost:6379
+  stalebound audit redis://localhost:6379/2 --policy policy.yaml --html audit.html
+  REDISCLI_AUTH=… stalebound audit rediss://auditor@cache.example.com:6380 --watch 30s --json
+
+It writes nothing and reads no value. For a Cluster, any node's URL will do. REDISCLI_AUTH holds
+the password if the URL has none, which keeps it out of the process list.
+Exit status: 0 no findings, 1 findings, 2 wrong use or no connection.`
+
+function endpointOf(url: string, { tlsCa, tlsCert, tlsKey }: Flags) {
+  const [ca, cert, key] = [tlsCa, tlsCert, tlsKey].map((path) => (path ? readFileSync(path) : undefined))
+  if (!cert !== !key) throw new OptionError('--tls-cert and --tls-key go together.')
+  try {
+    const endpoint = parseUrl(url, (ca ?? cert) ? { ca, cert, key } : undefined)
+    return { ...endpoint, password: endpoint.password || (process.env.REDISCLI_AUTH ?? '') }
+  } catch (error) {
+    if (!(error instanceof OptionError)) throw error
+    throw new OptionError(error.message.replace(/^redisStore: | To set more, pass your own client\./g, ''))
+  }
+}
+
+const toCount = (flag: string, text: string) => checkCount(flag, /^\d+$/.test(text) ? Number(text) : text)
+
+async function run(url: string, flags: Flags): Promise<void> {
+  const endpoint = endpointOf(url, flags)
+  const options = {
+    keysPerSecond: flags.throttle ? toCount('--rate', flags.rate) : Infinity,
+    timeoutMs: parseLifetime('--timeout', flags.timeout),
+    watchMs: flags.watch === undefined ? undefined : parseLifetime('--watch', flags.watch),
+    cliffKeys: flags.cliffKeys === undefined ? undefined : toCount('--cliff-keys', flags.cliffKeys),
+    policy:
+      flags.policy === undefined ? undefined : (await import('../config/index.js')).loadPolicy(flags.policy),
+  }
+  // A scan can take long, so a mistyped folder should show now.
+  if (flags.html) accessSync(dirname(flags.html), constants.W_OK)
+
+  const [{ audit }, { startProgress }] = await Promise.all([
+    import('../audit/index.js'),
+    import('./progress.js'),
+  ])
+  const progress = startProgress()
+  const result = await audit(endpoint, {
+    ...options,
+    onProgress: (stage, scanned, share) =>
+      progress.update(stage === 'scan' ? `${plural(scanned, 'key')} scanned` : 'watching TTLs', share),
+  }).finally(() => progress.stop())
+
+  console.log(flags.json ? jsonText(result) : auditText(result))
+  if (flags.html) writeFileSync(flags.html, (await import('../report/audit-page.js')).auditPage(result))
+  if (result.findings.length > 0) process.exitCode = 1
+}
 
 export function addAuditCommand(program: Command): void {
-  program.command('audit')
+  program
+    .command('audit')
+    .description('Find missing, mistaken and bunched TTLs in a running Redis or Valkey.')
+    .argument('<url>', 'redis://[user[:password]@]host[:port][/database], or rediss:// for TLS')
+    .option('--policy <file>', 'check TTLs against the budgets in this YAML or JSON file')
+    .option('--watch <duration>', 'after the scan, watch this long for TTLs that keep being extended')
+    .option('--html <file>', 'also write a page with the expiry forecast')
+    .option('--json', 'print JSON')
+    .addOption(new Option('--rate <keys>', 'keys per second, on each primary').default('10000', '10000'))
+    .addOption(new Option('--no-throttle', 'scan as fast as the server allows').conflicts('rate'))
+    .option('--cliff-keys <count>', 'the fewest keys expiring together that count as a cliff (default: 500)')
+    .addOption(new Option('--timeout <duration>', 'how long a server may take to answer').default('4s', '4s'))
+    .option('--tls-ca <file>', 'trust this certificate authority')
+    .option('--tls-cert <file>', 'a client certificate')
+    .option('--tls-key <file>', "the client certificate's key")
+    .addHelpText('after', EXAMPLES)
+    .action(run)
 }

@@ -1,0 +1,65 @@
+import type { Policy } from '../cache/apply-policy.js'
+import { Forecast } from './forecast.js'
+import { type KeyRule, KeyRules } from './key-rules.js'
+import { KeyStats } from './key-stats.js'
+import { PatternTree } from './pattern-tree.js'
+
+/** The keys of one pattern. */
+export interface Group extends KeyRule {
+  stats: KeyStats
+}
+
+/** Counts keys by pattern and by when they expire. It holds no key. */
+export class Census {
+  readonly forecast = new Forecast()
+  private readonly tree = new PatternTree()
+  private readonly rules: KeyRules
+  private readonly statsByRule = new Map<KeyRule, KeyStats>()
+
+  constructor(policy?: Policy) {
+    this.rules = new KeyRules(policy)
+  }
+
+  /** `ttlMs` is negative for a key without one, and was read `elapsedMs` into the audit. */
+  add(key: string, ttlMs: number, elapsedMs: number): KeyStats {
+    const rule = this.rules.ruleFor(key)
+    const stats = this.statsUnder(rule, key)
+    stats.add(ttlMs)
+    if (ttlMs < 0) return stats
+    const resource = rule?.resource
+    if (resource && ttlMs > resource.limitMs) {
+      const times = ttlMs / resource.budgetMs
+      if (!rule.own && times >= 890 && times <= 1000) stats.thousandfold++
+      else stats.overBudget++
+    }
+    // Nothing is reloaded when our own locks, limits, sessions or metadata expire.
+    if (rule?.own && rule.own !== 'entries') return stats
+    const second = this.forecast.add(elapsedMs + ttlMs)
+    if (second !== undefined) stats.addExpiry(second, this.forecast)
+    return stats
+  }
+
+  /** Where a key was counted. Valid until the next call of any method. */
+  statsFor(key: string): KeyStats {
+    return this.statsUnder(this.rules.ruleFor(key), key)
+  }
+
+  /** Ends the count. The largest group comes first. */
+  groups(): Group[] {
+    const found = [...this.tree.finish()].map(([pattern, stats]) => ({ pattern, stats }))
+    const declared = [...this.statsByRule].map(([rule, stats]) => ({ ...rule, stats }))
+    return [...declared, ...found].sort(
+      (a, b) => b.stats.keys - a.stats.keys || (a.pattern < b.pattern ? -1 : 1),
+    )
+  }
+
+  private statsUnder(rule: KeyRule | undefined, key: string): KeyStats {
+    if (rule === undefined) return this.tree.statsFor(key)
+    let stats = this.statsByRule.get(rule)
+    if (stats === undefined) {
+      stats = new KeyStats()
+      this.statsByRule.set(rule, stats)
+    }
+    return stats
+  }
+}

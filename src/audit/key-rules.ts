@@ -1,0 +1,130 @@
+import { type Policy, resolveResource } from '../cache/apply-policy.js'
+import { escapeName } from '../redis/keys.js'
+import { parseDuration } from '../time/duration.js'
+
+/** The longest that a lease or a write fence keeps one of our own entries. */
+const LEASE_MS = 10_000
+const MAX_OWN_PATTERNS = 2000
+
+/** What the policy, or our own key layout, says about the keys of one pattern. */
+export interface KeyRule {
+  pattern: string
+  /** What stalebound itself keeps under these keys. */
+  own?: 'entries' | 'metadata' | 'limit' | 'lock' | 'session'
+  resource?: Resource
+  isPermanent?: boolean
+  isSliding?: boolean
+}
+
+export interface Resource {
+  name: string
+  budgetMs: number
+  /** The longest TTL that is in order. */
+  limitMs: number
+  isStrong: boolean
+}
+
+/** `*` stands for any text. No backtracking, so no pattern is slow. */
+function matcherFor(pattern: string): (key: string) => boolean {
+  const [head = '', ...middle] = pattern.split('*')
+  const tail = middle.pop()
+  if (tail === undefined) return (key) => key === head
+  return (key) => {
+    if (!key.startsWith(head) || !key.endsWith(tail)) return false
+    let from = head.length
+    for (const part of middle) {
+      const at = key.indexOf(part, from)
+      if (at < 0) return false
+      from = at + part.length
+    }
+    return from <= key.length - tail.length
+  }
+}
+
+function readResource(policy: Policy, name: string): Resource {
+  const { maxStaleness, lag = '0s', staleIfError = '0s', consistency } = resolveResource(policy, name) ?? {}
+  const budgetMs = parseDuration('maxStaleness', maxStaleness) - parseDuration('lag', lag)
+  const limitMs = budgetMs + parseDuration('staleIfError', staleIfError)
+  return { name, budgetMs, limitMs, isStrong: consistency === 'strong' }
+}
+
+const firstField = (text: string) => text.slice(0, text.indexOf(':') + 1)
+
+/** Finds the rule for a key. Of several patterns that match, the one with the most fixed text wins. */
+export class KeyRules {
+  private readonly resourcesByKeyName = new Map<string, Resource>()
+  private readonly ownRules = new Map<string, KeyRule>()
+  /** Under `''` are the patterns whose first field is not fixed. They are in every other list too. */
+  private readonly byFirstField = new Map<string, { rule: KeyRule; matches(key: string): boolean }[]>()
+
+  constructor(policy: Policy = {}) {
+    const rules = new Map<string, KeyRule>()
+    const add = (patterns: readonly string[] = [], meaning: Partial<KeyRule>) => {
+      for (const pattern of patterns) rules.set(pattern, { ...rules.get(pattern), ...meaning, pattern })
+    }
+    for (const [name, { keys }] of Object.entries(policy.resources ?? {})) {
+      const resource = readResource(policy, name)
+      add(keys, { resource })
+      this.resourcesByKeyName.set(escapeName(name), {
+        ...resource,
+        limitMs: Math.max(resource.limitMs, LEASE_MS),
+      })
+    }
+    add(policy.permanent, { isPermanent: true })
+    add(policy.sliding, { isSliding: true })
+    this.index([...rules.values()])
+  }
+
+  ruleFor(key: string): KeyRule | undefined {
+    const own = key.startsWith('sb') ? this.ownRuleFor(key) : undefined
+    if (own || this.byFirstField.size === 0) return own
+    const candidates = this.byFirstField.get(firstField(key)) ?? this.byFirstField.get('')
+    return candidates?.find(({ matches }) => matches(key))?.rule
+  }
+
+  private index(rules: KeyRule[]): void {
+    const fixedLength = ({ pattern }: KeyRule) => pattern.replaceAll('*', '').length
+    const all = rules
+      .sort((a, b) => fixedLength(b) - fixedLength(a))
+      .map((rule) => ({
+        rule,
+        matches: matcherFor(rule.pattern),
+        field: firstField(rule.pattern.split('*')[0] ?? ''),
+      }))
+    // A key that two patterns match is still bound by a budget that only the wider one has.
+    for (const { rule } of all) {
+      rule.resource ??= all.find(
+        (wider) => wider.rule.resource && !rule.isPermanent && wider.matches(rule.pattern),
+      )?.rule.resource
+    }
+    for (const field of new Set(all.map((each) => each.field))) {
+      this.byFirstField.set(
+        field,
+        all.filter((each) => each.field === field || each.field === ''),
+      )
+    }
+  }
+
+  private ownRuleFor(key: string): KeyRule | undefined {
+    const [, kind, name] = /^sb-(limit|lock|session):([^:{]{0,600})/.exec(key) ?? []
+    if (kind) return this.ownRule(`sb-${kind}:${name ? `${name}:` : ''}*`, kind as KeyRule['own'])
+    const [, namespace, resource, colon] =
+      /^sb:([^:]{1,600}):\{\w{1,2}\}(?:$|:([^:]{1,600})(:|$))/.exec(key) ?? []
+    if (namespace === undefined) return undefined
+    const partition = `sb:${namespace}:{*}`
+    if (colon) return this.ownRule(`${partition}:${resource}:*`, 'entries', resource)
+    const isMetadata = resource === undefined || resource === 'marks' || resource === 'log'
+    return isMetadata
+      ? this.ownRule(resource ? `${partition}:${resource}` : partition, 'metadata')
+      : undefined
+  }
+
+  private ownRule(pattern: string, own: KeyRule['own'], resourceName = ''): KeyRule | undefined {
+    let rule = this.ownRules.get(pattern)
+    if (rule === undefined && this.ownRules.size < MAX_OWN_PATTERNS) {
+      rule = { pattern, own, resource: this.resourcesByKeyName.get(resourceName) }
+      this.ownRules.set(pattern, rule)
+    }
+    return rule
+  }
+}

@@ -1,0 +1,112 @@
+import { formatDuration } from '../time/duration.js'
+import type { Group } from './census.js'
+import type { Cliff } from './forecast.js'
+import { namesLocks, namesSessions } from './key-words.js'
+import type { Finding } from './result.js'
+
+const inSeconds = (ms: number) => formatDuration(Math.ceil(ms / 1000) * 1000)
+
+export function withoutTtl({ pattern, stats, isPermanent }: Group): Finding[] {
+  if (isPermanent || stats.withoutTtl === 0) return []
+  const isPartial = stats.withoutTtl < stats.keys
+  return [
+    {
+      rule: 'no-ttl',
+      pattern,
+      keys: stats.withoutTtl,
+      message: isPartial
+        ? 'These keys never expire, though others of the pattern do.'
+        : 'These keys never expire, so nothing bounds their age or their memory.',
+      fix: isPartial
+        ? 'Look for a plain SET, which clears the TTL, or an INCR or HSET that creates the key anew. Set the expiry in the same command or transaction.'
+        : 'Set the expiry in the command that writes the key (SET … EX). If they are meant to stay, list the pattern under "permanent" in a policy file.',
+    },
+  ]
+}
+
+export function overBudget({ pattern, stats, resource, own }: Group): Finding[] {
+  if (resource === undefined || stats.overBudget === 0) return []
+  const budget = formatDuration(resource.budgetMs)
+  return [
+    {
+      rule: 'over-budget',
+      pattern,
+      keys: stats.overBudget,
+      message: `TTLs reach ${inSeconds(stats.longestMs)}, but the budget of "${resource.name}" is ${budget}.`,
+      fix: own
+        ? 'A process runs with a larger maxStaleness. Give its createCache this policy, or correct the policy.'
+        : `Lower the TTL to ${budget} or less, jitter included, or raise maxStaleness if that age is acceptable.`,
+    },
+  ]
+}
+
+/** Sessions and locks are renewed on purpose, unless the policy gives them a budget. So are our own keys. */
+export function slidesByDesign({ pattern, own, resource, isSliding }: Group): boolean {
+  return Boolean(own || isSliding || (!resource && (namesSessions(pattern) || namesLocks(pattern))))
+}
+
+export function extendedTtls(group: Group): Finding[] {
+  const { pattern, stats } = group
+  if (stats.extended === 0 || slidesByDesign(group)) return []
+  return [
+    {
+      rule: 'ttl-extended',
+      pattern,
+      keys: stats.extended,
+      message:
+        'The expiry of these watched keys kept moving later. If reads move it, a popular value is never reloaded, and its age has no bound.',
+      fix: 'Do not call EXPIRE or GETEX on a hit, and use EXPIRE … NX on counters. If each extension comes with a new value, or is intended, list the pattern under "sliding" in a policy file.',
+    },
+  ]
+}
+
+/** A pattern is named if it holds this much of a cliff. */
+const CLIFF_SHARE = 0.1
+
+function sharesOf(cliff: Cliff, groups: Group[]) {
+  const shares = groups.map(({ pattern, own, stats }) => {
+    let keys = 0
+    for (let second = cliff.firstSecond; second <= cliff.lastSecond; second++)
+      keys += stats.expiries.get(second) ?? 0
+    return { pattern, own, keys }
+  })
+  const usual = cliff.usualPerSecond * (cliff.lastSecond - cliff.firstSecond + 1)
+  const named = shares.filter(
+    ({ keys }) => keys >= cliff.keys * CLIFF_SHARE + 1.5 * usual || keys >= cliff.keys,
+  )
+  return named.length > 0 ? named : [{ pattern: '*', own: undefined, keys: cliff.keys }]
+}
+
+/** One finding for each pattern, about its largest cliff. */
+export function expiryCliffs(cliffs: Cliff[], groups: Group[], startedAtMs: number): Finding[] {
+  const byPattern = new Map<
+    string,
+    { largest: ReturnType<typeof sharesOf>[number] & { cliff: Cliff }; count: number }
+  >()
+  for (const cliff of cliffs) {
+    for (const share of sharesOf(cliff, groups)) {
+      const { largest, count = 0 } = byPattern.get(share.pattern) ?? {}
+      const isLarger = largest === undefined || share.keys > largest.keys
+      byPattern.set(share.pattern, { largest: isLarger ? { ...share, cliff } : largest, count: count + 1 })
+    }
+  }
+  return [...byPattern.values()].map(({ largest: { pattern, own, keys, cliff }, count }) => {
+    const inMs = cliff.firstSecond * 1000
+    const spanMs = (cliff.lastSecond + 1) * 1000 - inMs
+    const at = new Date(startedAtMs + inMs).toISOString()
+    const when = `${formatDuration(inMs)} after the audit began (${at.slice(0, 19).replace('T', ' ')} UTC)`
+    const others = count > 1 ? ` This is the largest of ${count} cliffs.` : ''
+    return {
+      rule: 'expiry-cliff',
+      pattern,
+      keys,
+      message: `These keys all expire within ${formatDuration(spanMs)}, ${when}, so their reloads can reach the source together.${others}`,
+      fix: own
+        ? "Leave the resource's jitter at 'level', its default."
+        : 'Take a random 10% or more off each TTL. Never add to it, or answers get older than you allowed.',
+      at,
+      inMs,
+      spanMs,
+    }
+  })
+}
