@@ -114,15 +114,15 @@ export class Dispatcher implements ConnectionObserver {
     call.quietSince = -1
     shard.calls.add(call)
     this.watchdog.watch(call)
-    const isDiscovering = this.driver.topology === undefined
+    const { isPrepared } = this.driver
     let reply: Promise<unknown>
     try {
-      reply = isDiscovering ? this.driver.discover() : this.send(shard, call)
+      reply = isPrepared ? this.send(shard, call) : this.driver.prepare()
     } catch (error) {
       reply = Promise.reject(error)
     }
     reply.then(
-      (value) => (isDiscovering ? this.onDiscovered(shard, call) : this.onReply(shard, call, value)),
+      (value) => (isPrepared ? this.onReply(shard, call, value) : this.onPrepared(shard, call)),
       (error) => this.onError(shard, call, error),
     )
     if (call.purpose === 'probe') this.countUntilSettled(shard, reply)
@@ -149,7 +149,7 @@ export class Dispatcher implements ConnectionObserver {
     if (this.takeAnswered(shard, call)) call.resolve(flatten(reply))
   }
 
-  private onDiscovered(shard: Shard, call: Call): void {
+  private onPrepared(shard: Shard, call: Call): void {
     if (!this.takeAnswered(shard, call)) return
     if (call.purpose === 'ready' || call.purpose === 'probe') call.resolve(undefined)
     else void this.dispatch(call)

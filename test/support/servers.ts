@@ -133,6 +133,7 @@ export function startCluster(options: ServerOptions & { replicas?: number | bool
     ...`--cluster-enabled yes --cluster-port ${randomPort()} --cluster-require-full-coverage no`.split(' '),
     // A replica is listed in CLUSTER SLOTS only once it has received something.
     ...'--repl-ping-replica-period 1 --cluster-allow-replica-migration no'.split(' '),
+    ...(flavor === 'redis7' ? [] : ['--cluster-ping-interval', '200']),
     ...args,
   ]
   return assemble(async (start) => {
@@ -157,6 +158,10 @@ export function startCluster(options: ServerOptions & { replicas?: number | bool
     for (const { admin } of nodes) {
       const isUp = /cluster_state:ok\s+cluster_slots_assigned:16384/
       await until('the cluster is up', async () => isUp.test((await admin.call('cluster', 'info')) as string))
+    }
+    for (const node of nodes) {
+      const holders = () => Promise.all(SLOT_RANGES.map(([slot]) => portsFor(node, slot)))
+      await until('the replicas are listed', async () => (await holders()).flat().length === nodes.length)
     }
     const { port } = nodes[0]!
     return {

@@ -1,5 +1,6 @@
 import type { EventEmitter } from 'node:events'
 import { OptionError } from '../../errors.js'
+import { SetupError } from '../faults.js'
 import type { Topology } from '../link.js'
 import type { ConnectionObserver } from './driver.js'
 
@@ -9,6 +10,7 @@ type Listener = Parameters<EventEmitter['on']>[1]
 export abstract class ClientDriver {
   abstract readonly topology: Topology
   private readonly listeners: [event: string, listener: Listener][] = []
+  private readonly waiting: { resolve(): void; reject(error: Error): void }[] = []
 
   constructor(
     private readonly emitter: Pick<EventEmitter, 'on' | 'off'>,
@@ -24,9 +26,22 @@ export abstract class ClientDriver {
     // Without a listener, node-redis would end the process.
     this.listen('error', (error) => observer.failed(error))
     this.listen('ready', () => observer.reconnected())
+    for (const event of ['connect', 'ready', 'end', 'error']) this.listen(event, () => this.release())
   }
 
-  async discover(): Promise<void> {}
+  protected abstract get isOpen(): boolean
+  protected abstract get isReady(): boolean
+
+  get isPrepared(): boolean {
+    return this.isOpen && this.isReady
+  }
+
+  prepare(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ resolve, reject })
+      this.release()
+    })
+  }
 
   close(): void {
     for (const [event, listener] of this.listeners) this.emitter.off(event, listener)
@@ -44,5 +59,13 @@ export abstract class ClientDriver {
       if (isFirst) this.observer.advanced()
       isFirst = false
     })
+  }
+
+  private release(): void {
+    if (this.isOpen && !this.isReady) return
+    for (const { resolve, reject } of this.waiting.splice(0)) {
+      if (this.isOpen) resolve()
+      else reject(new SetupError('The client that was given to redisStore is not open. Call its connect().'))
+    }
   }
 }

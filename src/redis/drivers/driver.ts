@@ -8,10 +8,11 @@ export const PRIMARY = 'primary'
 
 /** What the link needs from a client library. A driver has no deadlines: its promises may never settle. */
 export interface Driver {
-  /** While this is undefined, nothing may be sent. */
+  /** Known at the latest when the driver is prepared. */
   readonly topology: Topology | undefined
-  /** Finds out the topology. */
-  discover(): Promise<unknown>
+  /** While this is false, calls wait with us, where one that times out can still be withdrawn. */
+  readonly isPrepared: boolean
+  prepare(): Promise<unknown>
   shardOf(routeKey: string): string
   /** May throw. `shard` is what `shardOf` just said about `routeKey`. */
   send(shard: string, routeKey: string, name: string, args: string[]): Promise<unknown>

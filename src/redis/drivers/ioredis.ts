@@ -1,5 +1,5 @@
 // Drivers for a user's ioredis 5, ioredis 6 or iovalkey client.
-import type { Cluster, Redis } from 'ioredis'
+import type { Cluster, Command, Redis } from 'ioredis'
 import { SetupError } from '../faults.js'
 import { ClientDriver } from './client-driver.js'
 import { Connection, feedOn, followHandshake, SINGLE_USE } from './connection.js'
@@ -25,24 +25,53 @@ function restoreIntegers(reply: unknown): unknown {
   return Object.entries(reply as object).flatMap(([field, value]) => [field, restoreIntegers(value)])
 }
 
-function call(client: Redis | Cluster, hasStringNumbers: unknown, name: string, args: string[]) {
-  if (client.status === 'end')
-    throw new SetupError('The client that was given to redisStore has been closed.')
-  return hasStringNumbers ? client.callBuffer(name, args).then(restoreIntegers) : client.call(name, args)
+abstract class IoredisClientDriver<Client extends Redis | Cluster> extends ClientDriver {
+  /** The client without its auto-pipelining, which misroutes `call` on a Cluster and crashes on `callBuffer`. */
+  private readonly direct: Client
+
+  constructor(
+    protected readonly client: Client,
+    observer: ConnectionObserver,
+  ) {
+    super(client, client.options.keyPrefix, observer)
+    this.direct = Object.assign(Object.create(client), {
+      options: { ...client.options, enableAutoPipelining: false },
+      sendCommand: (command: Command) => client.sendCommand(command),
+    })
+  }
+
+  protected get isOpen(): boolean {
+    return this.client.status !== 'end'
+  }
+
+  protected get isReady(): boolean {
+    return this.client.status === 'ready'
+  }
+
+  override prepare(): Promise<void> {
+    if (this.client.status === 'wait') this.client.connect().catch(ignore)
+    return super.prepare()
+  }
+
+  protected call(name: string, args: string[], hasStringNumbers: boolean | undefined): Promise<unknown> {
+    const { direct } = this
+    return hasStringNumbers ? direct.callBuffer(name, args).then(restoreIntegers) : direct.call(name, args)
+  }
 }
 
 /** One server, or the primary that Sentinel names. */
-export class IoredisDriver extends ClientDriver implements Driver {
+export class IoredisDriver extends IoredisClientDriver<Redis> implements Driver {
   readonly topology = 'single'
   /** Stands in for a client that was told to connect to a replica. */
   private toPrimary: Connection | undefined = undefined
 
-  constructor(
-    private readonly client: Redis,
-    observer: ConnectionObserver,
-  ) {
-    super(client, client.options.keyPrefix, observer)
+  constructor(client: Redis, observer: ConnectionObserver) {
+    super(client, observer)
     followHandshake(client, () => observer.advanced())
+  }
+
+  protected override get isReady(): boolean {
+    return super.isReady || this.client.options.role === 'slave'
   }
 
   shardOf(): string {
@@ -51,7 +80,7 @@ export class IoredisDriver extends ClientDriver implements Driver {
 
   send(_shard: string, _routeKey: string, name: string, args: string[]): Promise<unknown> {
     const { role, stringNumbers } = this.client.options
-    if (role !== 'slave') return call(this.client, stringNumbers, name, args)
+    if (role !== 'slave') return this.call(name, args, stringNumbers)
     if (this.toPrimary === undefined || this.toPrimary.isClosed) {
       this.toPrimary = new Connection(this.duplicate(), (error) => this.observer.failed(error))
     }
@@ -76,18 +105,15 @@ export class IoredisDriver extends ClientDriver implements Driver {
   }
 }
 
-export class IoredisClusterDriver extends ClientDriver implements Driver {
+export class IoredisClusterDriver extends IoredisClientDriver<Cluster> implements Driver {
   readonly topology = 'cluster'
 
-  constructor(
-    private readonly client: Cluster,
-    observer: ConnectionObserver,
-  ) {
-    super(client, client.options.keyPrefix, observer)
+  constructor(client: Cluster, observer: ConnectionObserver) {
+    super(client, observer)
     this.listen('node error', (error, node) =>
       observer.failed(error, client.status === 'ready' ? node : undefined),
     )
-    if (client.status === 'ready') return
+    if (this.isReady) return
     this.advanceOnFirst('connect')
     this.advanceOnFirst('ready')
   }
@@ -100,13 +126,13 @@ export class IoredisClusterDriver extends ClientDriver implements Driver {
     const { scaleReads, redisOptions } = this.client.options
     const mayStray = scaleReads === 'master' ? KEYLESS_COMMANDS.has(name) : !name.startsWith('eval')
     return mayStray
-      ? call(this.client, redisOptions?.stringNumbers, 'eval', asScript(routeKey, name, args))
-      : call(this.client, redisOptions?.stringNumbers, name, args)
+      ? this.call('eval', asScript(routeKey, name, args), redisOptions?.stringNumbers)
+      : this.call(name, args, redisOptions?.stringNumbers)
   }
 
   /** The client would not notice by itself that a silent primary has been replaced. */
   repair(): void {
-    if (this.client.status === 'ready') this.client.refreshSlotsCache(ignore)
+    if (this.isReady) this.client.refreshSlotsCache(ignore)
   }
 
   openFeed(onMessage: MessageListener): Feed {

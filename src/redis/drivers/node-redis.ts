@@ -61,9 +61,17 @@ const PLAIN = {
   asap: false,
 }
 
-function checkIsOpen(client: Common): void {
-  if (client.isOpen) return
-  throw new SetupError('The client that was given to redisStore is not open. Call its connect() first.')
+abstract class NodeRedisClientDriver<Client extends Common> extends ClientDriver {
+  constructor(
+    protected readonly client: Client,
+    observer: ConnectionObserver,
+  ) {
+    super(client, client._keyPrefix, observer)
+  }
+
+  protected get isOpen(): boolean {
+    return this.client.isOpen
+  }
 }
 
 function feedBeside(original: NodeRedis, onMessage: MessageListener): Feed {
@@ -88,17 +96,18 @@ function feedBeside(original: NodeRedis, onMessage: MessageListener): Feed {
   }
 }
 
-export class NodeRedisDriver extends ClientDriver implements Driver {
+export class NodeRedisDriver extends NodeRedisClientDriver<NodeRedis> implements Driver {
   readonly topology = 'single'
 
-  constructor(
-    private readonly client: NodeRedis,
-    observer: ConnectionObserver,
-  ) {
-    super(client, client._keyPrefix, observer)
+  constructor(client: NodeRedis, observer: ConnectionObserver) {
+    super(client, observer)
     if (client.isReady) return
     this.advanceOnFirst('connect')
     this.advanceOnFirst('ready')
+  }
+
+  protected get isReady(): boolean {
+    return this.client.isReady
   }
 
   shardOf(): string {
@@ -106,7 +115,6 @@ export class NodeRedisDriver extends ClientDriver implements Driver {
   }
 
   send(_shard: string, _routeKey: string, name: string, args: string[]): Promise<unknown> {
-    checkIsOpen(this.client)
     return this.client.sendCommand([name, ...args], PLAIN)
   }
 
@@ -117,22 +125,18 @@ export class NodeRedisDriver extends ClientDriver implements Driver {
   }
 }
 
-export class NodeRedisClusterDriver extends ClientDriver implements Driver {
+export class NodeRedisClusterDriver extends NodeRedisClientDriver<NodeRedisCluster> implements Driver {
   readonly topology = 'cluster'
-  /** The client has no offline queue while it is first connecting. */
-  private readonly waiting: (() => void)[] = []
 
-  constructor(
-    private readonly client: NodeRedisCluster,
-    observer: ConnectionObserver,
-  ) {
-    super(client, client._keyPrefix, observer)
+  constructor(client: NodeRedisCluster, observer: ConnectionObserver) {
+    super(client, observer)
     this.listen('node-error', (error, node) => observer.failed(error, node && `${node.host}:${node.port}`))
     this.listen('node-ready', () => observer.reconnected())
-    this.listen('connect', () => {
-      observer.advanced()
-      for (const resume of this.waiting.splice(0)) resume()
-    })
+    if (!this.isReady) this.advanceOnFirst('connect')
+  }
+
+  protected get isReady(): boolean {
+    return this.client.masters.length > 0
   }
 
   shardOf(routeKey: string): string {
@@ -140,11 +144,8 @@ export class NodeRedisClusterDriver extends ClientDriver implements Driver {
   }
 
   send(_shard: string, routeKey: string, name: string, args: string[]): Promise<unknown> {
-    checkIsOpen(this.client)
     const words = KEYLESS_COMMANDS.has(name) ? ['eval', ...asScript(routeKey, name, args)] : [name, ...args]
-    if (this.client.masters.length > 0) return this.client.sendCommand(routeKey, false, words, PLAIN)
-    const connected = new Promise<void>((resume) => this.waiting.push(resume))
-    return connected.then(() => this.client.sendCommand(routeKey, false, words, PLAIN))
+    return this.client.sendCommand(routeKey, false, words, PLAIN)
   }
 
   /** The client looks for a new primary when it is redirected, which a dead one never does. */
@@ -165,15 +166,17 @@ export class NodeRedisClusterDriver extends ClientDriver implements Driver {
   }
 }
 
-export class NodeRedisSentinelDriver extends ClientDriver implements Driver {
+export class NodeRedisSentinelDriver extends NodeRedisClientDriver<NodeRedisSentinel> implements Driver {
   readonly topology = 'single'
 
-  constructor(
-    private readonly client: NodeRedisSentinel,
-    observer: ConnectionObserver,
-  ) {
-    super(client, client._keyPrefix, observer)
+  constructor(client: NodeRedisSentinel, observer: ConnectionObserver) {
+    super(client, observer)
     this.listen('topology-change', () => observer.reconnected())
+  }
+
+  /** This client waits for its primary by itself. */
+  protected get isReady(): boolean {
+    return true
   }
 
   shardOf(): string {
@@ -181,7 +184,6 @@ export class NodeRedisSentinelDriver extends ClientDriver implements Driver {
   }
 
   send(_shard: string, _routeKey: string, name: string, args: string[]): Promise<unknown> {
-    checkIsOpen(this.client)
     return this.client.sendCommand(false, [name, ...args], PLAIN)
   }
 
@@ -190,7 +192,7 @@ export class NodeRedisSentinelDriver extends ClientDriver implements Driver {
   /** This client keeps a dedicated connection for pub/sub itself, and moves it at a failover. */
   openFeed(onMessage: MessageListener): Feed {
     const { client } = this
-    checkIsOpen(client)
+    if (!client.isOpen) throw new SetupError('The client is not open yet.')
     const channels = new Set<string>()
     const listener: ChannelListener = (message, channel) => onMessage(channel, message)
     return {

@@ -40,7 +40,11 @@ export class UrlDriver implements Driver {
     private readonly observer: ConnectionObserver,
   ) {}
 
-  discover(): Promise<void> {
+  get isPrepared(): boolean {
+    return this.topology !== undefined
+  }
+
+  prepare(): Promise<void> {
     this.discovery ??= this.askTopology().finally(() => {
       this.discovery = undefined
     })

@@ -1,0 +1,70 @@
+import { inspect } from 'node:util'
+import { expect } from 'vitest'
+import { StoreError } from '../../src/errors.js'
+import { connect } from '../support/clients.js'
+import { startRelay } from '../support/relay.js'
+import { until } from '../support/servers.js'
+
+/** For tests that are not about deadlines, so that a busy machine fails none of them. */
+export const PATIENT = { timeout: '20s' }
+
+export const QUICK = { timeout: '200ms' }
+
+export const SKIPPED = /being skipped/
+
+/** Collects all of a store's events, as a user's listeners would. */
+export function record(store) {
+  const events: any[] = []
+  for (const type of ['store-error', 'store-down', 'store-up', 'warning'])
+    store.on(type, (event) => events.push(event))
+  return { events, ofType: (type) => events.filter((event) => event.type === type) }
+}
+
+/** The StoreError that a call rejects with. */
+export async function failureOf(call: Promise<unknown>): Promise<StoreError> {
+  const outcome = await call.catch((error) => error)
+  expect(outcome).toBeInstanceOf(StoreError)
+  return outcome
+}
+
+/** Everything that a logger could print of a value. */
+export const printed = (value) => inspect(value, { depth: null, showHidden: true })
+
+export const write = (link, key = 'k') => link.command(key, 'set', [key, 'v'])
+
+export const untilWritable = (link, key = 'k') => until('a write succeeds', () => write(link, key))
+
+export const untilSkipped = (link, key = 'k') =>
+  until('the breaker is open', () =>
+    write(link, key).then(
+      () => false,
+      (error) => SKIPPED.test(error.message),
+    ),
+  )
+
+/** A store that is up and running, with a relay between it and the server. */
+export async function throughRelay({ onTestFinished }, server, client, options = QUICK) {
+  const relay = await startRelay(server.port)
+  const connection = await connect(relay, client, options)
+  onTestFinished(() => connection.close().then(relay.stop))
+  await untilWritable(connection.store.link)
+  return { relay, ...connection, link: connection.store.link, ...record(connection.store) }
+}
+
+let published = 0
+
+/** Publishes until `heard`, which a subscription fills, has the message. */
+export function untilHeard(publish: (message: string) => Promise<unknown>, heard: string[]) {
+  const message = `message ${++published}`
+  return until('a message is heard', async () => {
+    await publish(message)
+    return heard.includes(message)
+  })
+}
+
+export function listen(link, channel: string) {
+  const heard: string[] = []
+  const stop = link.subscribe(channel, (message) => heard.push(message))
+  const untilLive = () => untilHeard((message) => link.command(channel, 'publish', [channel, message]), heard)
+  return { heard, stop, untilLive }
+}
