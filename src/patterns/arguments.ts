@@ -17,7 +17,7 @@ export interface PatternOptions {
 /** Names a key, a field, a lock or an owner. `42` and `'42'` are the same. */
 export type PatternKey = string | number | bigint
 
-export const MAX_KEY_LENGTH = 4096
+export const MAX_KEY_LENGTH = 16_000
 export const MAX_VALUE_LENGTH = 2 ** 24
 
 /** Checks the options that all patterns have, and that there are no others but `own`. */

@@ -19,7 +19,7 @@ export class PatternSpace {
     family: string,
     name: string,
   ) {
-    this.receipts = new Receipts(link)
+    this.receipts = Receipts.of(link)
     this.stem = `${family}:${escapeName(name)}:`
   }
 

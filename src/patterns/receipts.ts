@@ -2,7 +2,7 @@ import type { RedisLink } from '../redis/link.js'
 import type { Script } from '../redis/script.js'
 import { randomText } from './secrets.js'
 
-const MAX_RECEIPT_MS = 60_000
+const MAX_RECEIPT_MS = 300_000
 
 /**
  * Makes a script safe to resend: a second run changes nothing, and gives the first run's answer. It must be
@@ -39,13 +39,21 @@ interface Lane {
 
 /** Runs scripts made by `once`. Receipts grow with the commands in flight, not with the commands sent. */
 export class Receipts {
+  private static readonly byLink = new WeakMap<RedisLink, Receipts>()
   private readonly idleLanes: Lane[] = []
 
-  constructor(private readonly link: RedisLink) {}
+  private constructor(private readonly link: RedisLink) {}
+
+  /** One per store, so that a pattern declared anew for each request leaves no more receipts. */
+  static of(link: RedisLink): Receipts {
+    const receipts = Receipts.byLink.get(link) ?? new Receipts(link)
+    Receipts.byLink.set(link, receipts)
+    return receipts
+  }
 
   /**
    * `prefix` puts the receipt in the slot of `keys`; both arrays are taken over. The receipt outlasts the
-   * caller's wait and, up to a minute, the `effectMs` for which a second run could do harm.
+   * caller's wait and, up to five minutes, the `effectMs` for which a second run could do harm.
    */
   async run(script: Script, prefix: string, keys: string[], args: string[], effectMs: number) {
     const lane = this.idleLanes.pop() ?? { name: randomText(9), turn: 0 }

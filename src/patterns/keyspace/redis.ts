@@ -1,6 +1,7 @@
 import { StoreError } from '../../errors.js'
 import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
+import { systemClock, wallNow } from '../../time/clock.js'
 import { UnsupportedError } from '../errors.js'
 import { Receipts } from '../receipts.js'
 import {
@@ -21,9 +22,14 @@ function explainFailure(error: unknown): never {
 }
 
 const expiryArgs = (expiry: Expiry) => ('ms' in expiry ? [expiry.kind, String(expiry.ms)] : [expiry.kind])
-const effectMsOf = (expiry: Expiry | undefined) => (expiry?.kind === 'PX' ? expiry.ms : Infinity)
 const optional = (argument: string | undefined) => (argument === undefined ? [] : [argument])
 const toText = (reply: unknown) => (typeof reply === 'string' ? reply : undefined)
+
+/** Roughly how long what is written will last. It only sizes a receipt, so our own clock will do. */
+function effectMsOf(expiry: Expiry | undefined): number {
+  if (expiry?.kind === 'PXAT') return expiry.ms - wallNow(systemClock)
+  return expiry?.kind === 'PX' ? expiry.ms : Infinity
+}
 
 function toTtl(reply: unknown): KeyTtl {
   if (reply === -2) return 'missing'
@@ -40,7 +46,7 @@ export class RedisKeys implements KeyCells {
   private readonly receipts: Receipts
 
   constructor(private readonly link: RedisLink) {
-    this.receipts = new Receipts(link)
+    this.receipts = Receipts.of(link)
   }
 
   fieldsOf(key: string): FieldCells {

@@ -51,7 +51,8 @@ local function addToIndex(id, session)
   local index = indexKey(session.owner)
   redis.call('ZREMRANGEBYSCORE', index, '-inf', '(' .. whole(now))
   redis.call('ZADD', index, session.deadline, id)
-  redis.call('PEXPIREAT', index, redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2])
+  local lastDeadline = redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]
+  redis.call('PEXPIREAT', index, whole(lastDeadline))
 end
 
 local function removeFromIndex(id, session)

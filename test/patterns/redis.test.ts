@@ -1,0 +1,330 @@
+import { spawn } from 'node:child_process'
+import { readFileSync } from 'node:fs'
+import { createInterface } from 'node:readline'
+import { fileURLToPath } from 'node:url'
+import { createKeyspace, createLocks, createRateLimiter, createSessions } from 'stalebound'
+import { redisStore } from 'stalebound/redis'
+import { ManualClock } from 'stalebound/testing'
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
+import { connect } from '../support/clients.js'
+import { startRelay } from '../support/relay.js'
+import { HOST, type SingleServer, startRedis, until } from '../support/servers.js'
+import { about, code, HOUR, times } from './contracts/backend.js'
+
+let server: SingleServer
+const admin = () => server.nodes[0]!.admin
+beforeAll(async () => {
+  server = await startRedis()
+})
+beforeEach(() => server.flush())
+afterAll(() => server.stop())
+
+function patternsOn(store: any, ttl = '1h') {
+  return {
+    keys: createKeyspace({ store, prefix: 'tmp:' }),
+    limiter: (options = {}) => createRateLimiter({ store, name: 'api', limit: 5, per: ttl, ...options }),
+    locks: createLocks({ store, name: 'jobs', ttl }),
+    sessions: createSessions({ store, name: 'web', idle: ttl, absolute: ttl }),
+  }
+}
+
+async function open(target: any = server, client: any = 'url', timeout = '20s') {
+  const { store, close } = await connect(target, client, { timeout })
+  onTestFinished(close)
+  return store
+}
+
+async function throughRelay(client: string, timeout?: string) {
+  const relay = await startRelay(server.port)
+  onTestFinished(relay.stop)
+  return { relay, store: await open(relay, client, timeout) }
+}
+
+/** Runs every script and command that a pattern has. */
+const exercises = {
+  async keyspace({ keys }, ttl) {
+    for (const target of [keys, keys.hash('h')]) {
+      await target.set('a', '1', { ttl })
+      await target.set('a', '1', { keepTtl: true })
+      await target.get('a', { slide: ttl })
+      await target.increment('n', { ttl })
+      await target.persist('a')
+      await target.expire('a', ttl)
+      await target.expireAt('a', new Date(Date.now() + 100), 'GT')
+      await Promise.all([target.get('a'), target.ttlMs('a'), target.getAll?.()])
+      await target.delete('a')
+    }
+  },
+  async 'rate-limits'({ limiter }) {
+    for (const each of ['sliding', 'fixed', 'bucket'].map((algorithm) => limiter({ algorithm }))) {
+      for (const verb of ['consume', 'reset', 'consume', 'consume', 'refund', 'peek']) await each[verb]('k')
+    }
+  },
+  async locks({ locks }) {
+    const lock = await locks.acquire('k')
+    await lock.extend()
+    await lock.release()
+    await locks.tryAcquire('k')
+  },
+  async sessions({ sessions }) {
+    await sessions.createWithId('foreign', 1, { owner: 'ann' })
+    await sessions.update('foreign', 2, { owner: 'bob' })
+    await sessions.touch((await sessions.rotate('foreign')) ?? '')
+    await sessions.destroy('foreign')
+    await sessions.create(1, { owner: 'cy' })
+    await sessions.destroyAll('cy')
+  },
+}
+
+describe('what is in Redis', () => {
+  test('every key has an expiry and a known prefix, and none is left in the end', async () => {
+    const store = await open()
+    for (const exercise of Object.values(exercises)) await exercise(patternsOn(store), '1h')
+    for (const key of await server.keys()) {
+      expect(key).toMatch(/^(tmp|sb-keyspace|sb-limit:api|sb-lock:jobs|sb-session:web):/)
+      const ttl = key === 'tmp:h' ? admin().call('hpttl', key, 'FIELDS', 1, 'n') : admin().pttl(key)
+      expect(Number(await ttl), key).toBeGreaterThan(0)
+    }
+
+    // Receipts last twice the store's timeout. On a busy machine a call may miss one so short.
+    const hasty = patternsOn(await open(server, 'url', '250ms'), '200ms')
+    await server.flush()
+    for (const exercise of Object.values(exercises)) {
+      await until('the calls are made', () => exercise(hasty, '200ms').then(() => true))
+    }
+    expect(await until('no key is left', async () => (await server.keys()).length === 0)).toBe(true)
+  })
+
+  test('other clients read plain keys and fields, with whole milliseconds as TTLs', async () => {
+    const { keys } = patternsOn(await open())
+    await keys.set('a', 'é', { ttl: { seconds: 3599.9995555 } })
+    await keys.hash('h').set('f', 'x', { ttl: '1h' })
+    expect([await admin().get('tmp:a'), await admin().pttl('tmp:a')]).toEqual(['é', about(HOUR - 1)])
+    expect(await admin().hget('tmp:h', 'f')).toBe('x')
+  })
+
+  test('the largest value and session fit', async () => {
+    const { keys, sessions } = patternsOn(await open())
+    await keys.set('a', 'x'.repeat(2 ** 24), { ttl: '1h' })
+    const id = await sessions.create('x'.repeat(2 ** 24 - 2))
+    expect([(await keys.get('a'))!.length, ((await sessions.get(id)) as string).length]).toEqual([
+      2 ** 24,
+      2 ** 24 - 2,
+    ])
+  })
+
+  test("a session's id and owner are not stored, and one command reads and slides it", async () => {
+    const store = await open()
+    const sessions = createSessions({
+      store,
+      name: 'web',
+      idle: '1h',
+      absolute: '9h',
+      clock: new ManualClock(0),
+    })
+    const id = await sessions.create('data', { owner: 'ann@example.com' })
+    const [key] = await admin().keys('*:s1:*')
+    expect(`${await server.keys()} ${await admin().get(key!)}`).not.toMatch(
+      new RegExp(`${id.slice(4)}|example`),
+    )
+
+    for (const use of [() => sessions.get(id), () => sessions.touch(id), () => sessions.update(id, 'data')]) {
+      await use()
+      await admin().pexpire(key!, 100_000)
+      await admin().config('RESETSTAT')
+      await Promise.all(times(32, use))
+      expect(await admin().info('commandstats')).toContain('cmdstat_evalsha:calls=1,')
+      expect(await admin().pttl(key!)).toEqual(about(HOUR))
+    }
+  })
+
+  test('neither counts nor receipts grow with the traffic', async () => {
+    const limiter = patternsOn(await open()).limiter({ limit: 1e6, per: '100ms' })
+    const busyUntil = performance.now() + 250
+    while (performance.now() < busyUntil) {
+      await limiter.consume('k')
+      expect(await admin().strlen('sb-limit:api:{0}:s1:100:k')).toBeLessThanOrEqual(3 + 21 * 18)
+    }
+    expect(await admin().keys('*:r1:*')).toHaveLength(1)
+  })
+
+  test.each(Object.keys(exercises))('the ACL in docs/%s.md is enough', async (page) => {
+    const text = readFileSync(new URL(`../../docs/${page}.md`, import.meta.url), 'utf8')
+    const rules = /^~.*/m.exec(text)![0].split(' ')
+    await admin().call('acl', 'setuser', page, 'on', '>secret', ...rules)
+    const store = redisStore(`redis://${page}:secret@${HOST}:${server.port}`, { timeout: '20s' })
+    onTestFinished(() => store.close())
+    await admin().script('FLUSH')
+    await exercises[page](patternsOn(store), '1h')
+    expect(await admin().keys('*:r1:*')).not.toEqual([])
+  })
+})
+
+describe('a command that the client resends after a lost reply', () => {
+  type Patterns = ReturnType<typeof patternsOn>
+  /** Each case prepares, and returns the call whose reply is lost together with its right answer. */
+  const cases: Record<string, (patterns: Patterns) => Promise<[() => Promise<unknown>, unknown]>> = {
+    ...Object.fromEntries(
+      ['sliding', 'fixed', 'bucket'].map((algorithm) => [
+        `${algorithm} consume`,
+        async ({ limiter }) => {
+          const call = async () => (await limiter({ algorithm }).consume('k', 2)).remaining
+          return [async () => [await call(), await call()], [3, 1]]
+        },
+      ]),
+    ),
+    async refund({ limiter }) {
+      await limiter().consume('k', 4)
+      return [async () => (await limiter().refund('k')).remaining, 2]
+    },
+    increment: async ({ keys }) => [() => keys.increment('n', { ttl: '1h' }), 1],
+    'field increment': async ({ keys }) => [() => keys.hash('h').increment('n', { ttl: '1h' }), 1],
+    'set if absent': async ({ keys }) => [() => keys.set('a', 'x', { ttl: '1h', if: 'absent' }), true],
+    async delete({ keys }) {
+      await keys.set('a', 'x', { ttl: '1h' })
+      return [() => keys.delete('a'), true]
+    },
+    acquire: async ({ locks }) => [async () => (await locks.tryAcquire('k'))?.release(), true],
+    release: async ({ locks }) => [(await locks.acquire('k')).release, true],
+    createWithId: async ({ sessions }) => [() => sessions.createWithId('id', 1), true],
+    async rotate({ sessions }) {
+      const id = await sessions.create('data')
+      return [async () => sessions.get((await sessions.rotate(id)) ?? ''), 'data']
+    },
+    async destroyAll({ sessions }) {
+      await sessions.create(1, { owner: 'ann' })
+      return [() => sessions.destroyAll('ann'), 1]
+    },
+  }
+
+  test.each(Object.keys(cases))('%s acts once and answers truly', async (name) => {
+    const { relay, store } = await throughRelay('ioredis')
+    const patterns = patternsOn(store)
+    // A first pass loads the scripts, or else the reply that is lost would be NOSCRIPT.
+    await (await cases[name]!(patterns))[0]()
+    await server.flush()
+    const [call, expected] = await cases[name]!(patterns)
+    const lost = relay.loseNextReply('eval')
+    expect(await call()).toEqual(expected)
+    await lost
+  })
+})
+
+describe('when Redis fails', () => {
+  test('calls reject, or a limiter answers as onStoreError says', async () => {
+    const { relay, store } = await throughRelay('url', '50ms')
+    const { keys, limiter, locks, sessions } = patternsOn(store)
+    relay.silence()
+    const allowing = limiter({ onStoreError: 'allow' })
+    const calls = [
+      keys.get('a'),
+      limiter().consume('k'),
+      allowing.reset('k'),
+      locks.acquire('k'),
+      sessions.get('id'),
+    ]
+    await Promise.all(calls.map((call) => expect(call).rejects.toMatchObject(code('STORE_FAILED'))))
+
+    expect((await allowing.consume('k')).allowed).toBe(true)
+    await expect(allowing.consume('k', -1)).rejects.toMatchObject(code('INVALID_OPTION'))
+    expect(await limiter({ onStoreError: 'deny' }).consume('k')).toMatchObject({
+      allowed: false,
+      retryAfterMs: 1000,
+    })
+    const local = limiter({ onStoreError: 'local' })
+    const results = await Promise.all(times(9, () => local.consume('k')))
+    expect(results.filter(({ allowed }) => allowed)).toHaveLength(5)
+  })
+
+  test('withLock aborts its signal when it cannot renew in time', async () => {
+    const { relay, store } = await throughRelay('url', '1s')
+    const clock = new ManualClock()
+    const locks = createLocks({ store, clock, name: 'jobs', ttl: '1h' })
+    await until('Redis answers', () => locks.tryAcquire(Math.random()))
+    const run = locks.withLock('k', async ({ signal }) => {
+      relay.silence()
+      await clock.advance('59m')
+      const before = signal.aborted
+      await clock.advance('1m')
+      return [before, signal.aborted]
+    })
+    await expect(run).rejects.toMatchObject({ code: 'LOCK_LOST', result: [false, true] })
+  })
+
+  test('a renewal finds out that the lock was taken', async () => {
+    const clock = new ManualClock()
+    const locks = createLocks({ store: await open(), clock, name: 'jobs', ttl: '1h' })
+    const run = locks.withLock('k', async ({ signal }) => {
+      await admin().set('sb-lock:jobs:{0}:l1:k', 'another')
+      await clock.advance('20m')
+      await until('the signal aborts', () => signal.aborted)
+    })
+    await expect(run).rejects.toMatchObject(code('LOCK_LOST'))
+    expect(await admin().get('sb-lock:jobs:{0}:l1:k')).toBe('another')
+  })
+
+  test('a full server still ends sessions and releases locks', async () => {
+    const { locks, sessions } = patternsOn(await open())
+    await sessions.createWithId('id', 1)
+    await sessions.create(1, { owner: 'ann' })
+    const lock = await locks.acquire('k')
+    await admin().config('SET', 'maxmemory', '1')
+    onTestFinished(async () => void (await admin().config('SET', 'maxmemory', '0')))
+    await expect(sessions.create(1)).rejects.toMatchObject(code('STORE_FAILED'))
+    expect([await sessions.destroy('id'), await sessions.destroyAll('ann'), await lock.release()]).toEqual([
+      true,
+      1,
+      true,
+    ])
+  })
+
+  test('after a script flush a call counts once, and after the loss of all data tokens still rise', async () => {
+    const { limiter, locks } = patternsOn(await open())
+    await limiter().consume('k')
+    const before = await locks.acquire('k')
+    await admin().script('FLUSH')
+    expect((await limiter().consume('k')).remaining).toBe(3)
+    await server.flush()
+    expect((await locks.acquire('k')).fencingToken).toBeGreaterThan(before.fencingToken)
+  })
+
+  test('a promoted replica carries on the counts, locks and sessions', async () => {
+    const replica = await startRedis({ args: ['--replicaof', HOST, String(server.port)] })
+    onTestFinished(replica.stop)
+    const heir = replica.nodes[0]!.admin
+    const { limiter, locks, sessions } = patternsOn(await open())
+    await limiter().consume('k')
+    const lock = await locks.acquire('k')
+    const id = await sessions.create('data')
+    await until('the replica has it all', async () => (await heir.keys('sb-session:*:s1:*')).length)
+    await heir.call('replicaof', 'no', 'one')
+    const promoted = patternsOn(await open(replica))
+    expect((await promoted.limiter().consume('k')).remaining).toBe(3)
+    expect([await promoted.locks.tryAcquire('k'), await promoted.sessions.get(id)]).toEqual([
+      undefined,
+      'data',
+    ])
+    expect((await promoted.locks.acquire('other')).fencingToken).toBeGreaterThan(lock.fencingToken)
+  })
+})
+
+test('four processes: of 1,000 calls exactly 5 pass, and a lock has one holder at a time', async () => {
+  const file = fileURLToPath(new URL('contender.ts', import.meta.url))
+  const children = times(4, () => {
+    const child = spawn(process.execPath, ['--import', 'tsx', file, server.url], {
+      stdio: ['pipe', 'pipe', 'inherit'],
+    })
+    onTestFinished(() => void child.kill())
+    const lines = createInterface(child.stdout)[Symbol.asyncIterator]()
+    return { child, nextLine: async () => (await lines.next()).value }
+  })
+  await Promise.all(children.map(({ nextLine }) => nextLine()))
+  for (const { child } of children) child.stdin.end('go')
+  const reports = await Promise.all(children.map(async ({ nextLine }) => JSON.parse(await nextLine())))
+
+  for (const algorithm of ['sliding', 'fixed', 'bucket']) {
+    expect(reports.reduce((sum, { passed }) => sum + passed[algorithm], 0)).toBe(5)
+  }
+  const turns = reports.flatMap(({ turns }) => turns).sort((a, b) => a.fencingToken - b.fencingToken)
+  expect(turns.map(({ total }) => total)).toEqual(times(100, (i) => i + 1))
+}, 90_000)
