@@ -44,7 +44,8 @@ async function whileLocked(path: string, work: () => Promise<void>): Promise<voi
 
 async function debianMirror(): Promise<string> {
   const { stdout } = await run('apt-get', ['indextargets', '--no-release-info', '--format', '$(REPO_URI)'])
-  const mirror = stdout.split('\n').find((uri) => /\/debian(\.list)?\/?$/.test(uri) && !/docker/.test(uri))
+  const uris = stdout.split('\n').filter((uri) => uri !== '' && !/security|docker/.test(uri))
+  const mirror = uris.find((uri) => /\/debian(\.list)?\/?$/.test(uri)) ?? uris[0]
   if (mirror === undefined) throw new Error("Found no Debian mirror among apt's sources.")
   return mirror
 }

@@ -70,8 +70,10 @@ export class Dispatcher implements ConnectionObserver {
     this.watchdog.stop()
     for (const shard of this.shards.values()) {
       shard.stopProbing()
-      for (const call of shard.calls) call.reject(this.closedError)
-      shard.calls.clear()
+      for (const call of shard.calls) {
+        this.watchdog.remove(shard, call)
+        call.reject(this.closedError)
+      }
     }
     this.driver.close()
   }
@@ -111,9 +113,7 @@ export class Dispatcher implements ConnectionObserver {
   /** Also sends a call again, which puts it at the back of the queue. */
   private start(shard: Shard, call: Call): void {
     call.sequence = ++this.sent
-    call.quietSince = -1
-    shard.calls.add(call)
-    this.watchdog.watch(call)
+    this.watchdog.add(shard, call)
     const { isPrepared } = this.driver
     let reply: Promise<unknown>
     try {
@@ -139,7 +139,7 @@ export class Dispatcher implements ConnectionObserver {
 
   /** Returns false if the call is no longer waited for. A reply that is late says nothing good of the shard. */
   private takeAnswered(shard: Shard, call: Call): boolean {
-    if (!shard.calls.delete(call)) return false
+    if (!this.watchdog.remove(shard, call)) return false
     if (call.sequence < shard.earliestAnswered) shard.earliestAnswered = call.sequence
     shard.succeeded()
     return true
@@ -177,13 +177,12 @@ export class Dispatcher implements ConnectionObserver {
   }
 
   private startSoon(shard: Shard, call: Call): void {
-    call.quietSince = -1
-    shard.calls.add(call)
-    setTimer(systemClock, () => shard.calls.delete(call) && this.dispatch(call), TRY_AGAIN_MS)
+    this.watchdog.add(shard, call)
+    setTimer(systemClock, () => this.watchdog.remove(shard, call) && this.dispatch(call), TRY_AGAIN_MS)
   }
 
   private failLink(shard: Shard, call: Call, symptom: Fault): void {
-    shard.calls.delete(call)
+    this.watchdog.remove(shard, call)
     const cause = shard.fault?.text === symptom.text ? undefined : shard.fault
     const where = shard.name === PRIMARY ? '' : ` The shard is ${shard.name}.`
     const text = `${symptom.text}${cause ? ` ${cause.text}` : ''}${where}`

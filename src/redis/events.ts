@@ -27,15 +27,17 @@ export class StoreEvents {
   }
 
   emit(event: StoreEvent): void {
-    for (const { type, listener } of [...this.registrations]) {
-      if (type === undefined || type === event.type) callListener(listener, event)
-    }
+    for (const { listener } of this.listenersFor(event.type)) callListener(listener, event)
   }
 
-  /** Prints a process warning, once for each `code`, if the user is not listening for events of this type. */
+  /** Prints a process warning, once for each `code`, if nobody is listening for events of this type. */
   warnIfUnheard(type: StoreEvent['type'], code: string, message: string): void {
-    if (this.warnedOf.has(code) || [...this.registrations].some((entry) => entry.type === type)) return
+    if (this.warnedOf.has(code) || this.listenersFor(type).length > 0) return
     this.warnedOf.add(code)
     process.emitWarning(message, { type: 'StaleboundWarning', code })
+  }
+
+  private listenersFor(wanted: StoreEvent['type']): Registration[] {
+    return [...this.registrations].filter(({ type }) => type === undefined || type === wanted)
   }
 }

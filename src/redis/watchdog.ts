@@ -1,5 +1,6 @@
 import { setTimer, systemClock, type Timer } from '../time/clock.js'
 import type { Call } from './call.js'
+import { holdProcess, releaseProcess } from './keep-alive.js'
 import type { Shard } from './shard.js'
 
 const LONGEST_TICK_MS = 25
@@ -16,7 +17,6 @@ export class Watchdog {
   private attended = 0
   private tickedAt = 0
   private timer: Timer | undefined = undefined
-  private keepsAlive = false
   /** Differs from the global once fake timers are installed or removed, and then the timer is lost. */
   private armedWith: unknown = undefined
   private readonly tickMs: number
@@ -29,10 +29,18 @@ export class Watchdog {
     this.tickMs = Math.min(Math.ceil(timeoutMs / 20), LONGEST_TICK_MS)
   }
 
-  /** To be called when a call has joined a shard. */
-  watch(call: Call): void {
+  add(shard: Shard, call: Call): void {
+    call.quietSince = -1
+    shard.calls.add(call)
+    if (call.isAwaited) holdProcess()
     if (this.timer === undefined || this.armedWith !== setTimeout) this.arm()
-    if (!this.keepsAlive && call.isAwaited) this.keepAlive()
+  }
+
+  /** Returns false if the call was no longer waiting. */
+  remove(shard: Shard, call: Call): boolean {
+    if (!shard.calls.delete(call)) return false
+    if (call.isAwaited) releaseProcess()
+    return true
   }
 
   hasTimeLeft(call: Call): boolean {
@@ -47,14 +55,8 @@ export class Watchdog {
   private arm(): void {
     this.stop()
     this.armedWith = setTimeout
-    this.keepsAlive = false
     this.tickedAt = systemClock.now()
     this.timer = setTimer(systemClock, this.tick, this.tickMs)
-  }
-
-  private keepAlive(): void {
-    this.keepsAlive = true
-    this.timer?.keepAlive(true)
   }
 
   private readonly tick = (): void => {
@@ -69,8 +71,8 @@ export class Watchdog {
         if (call.quietSince < 0 || call.sequence > earliestAnswered) call.quietSince = now
         const isSilent = now - call.quietSince >= this.timeoutMs
         if (isSilent || now - call.startedAt >= QUEUE_PATIENCE * this.timeoutMs) this.onOverdue(shard, call)
-        else this.watch(call)
       }
+      if (shard.calls.size > 0 && this.timer === undefined) this.arm()
     }
   }
 }

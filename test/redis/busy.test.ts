@@ -43,7 +43,7 @@ describe('a busy process is no outage', () => {
     const calls = Array.from({ length: 400 }, () =>
       link.command('q', 'blpop', ['q', '0']).catch((error) => error.code),
     )
-    const feeder = setInterval(() => admin.rpush('q', 'x'), 25)
+    const feeder = setInterval(() => admin.rpush('q', 'x').catch(() => {}), 25)
     context.onTestFinished(() => clearInterval(feeder))
     const outcomes = await Promise.all(calls)
     context.expect(outcomes[30]).toEqual(['q', 'x'])

@@ -27,6 +27,13 @@ describe.concurrent('a script that never closes its store gets its replies, and 
     expect(await run(forgetsToClose(server.url, '1m'))).toBe('OK,OK,OK')
   })
 
+  test('under fake timers', async ({ expect, onTestFinished }) => {
+    const server = await startRedis()
+    onTestFinished(server.stop)
+    const fakeTimers = "import { mock } from 'node:test'; mock.timers.enable({ apis: ['setTimeout'] })"
+    expect(await run(`${fakeTimers}${forgetsToClose(server.url, '1m')}`)).toBe('OK,OK,OK')
+  })
+
   test.for(['kill', 'pause'])('after a %s of the server', async (fault, { expect, onTestFinished }) => {
     const server = await startRedis()
     onTestFinished(server.stop)

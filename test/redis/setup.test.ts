@@ -1,4 +1,6 @@
+import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
+import { createClientPool } from 'redis'
 import { redisStore } from 'stalebound/redis'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { OptionError } from '../../src/errors.js'
@@ -132,6 +134,11 @@ test.each<any>([
   expect(() => redisStore(target, options)).not.toThrow(/hunter2/)
 })
 
+test('a pool is refused, and so is tls beside a client', () => {
+  expect(() => redisStore(createClientPool({ url: server.url }) as any)).toThrow(/not a pool/)
+  expect(() => redisStore(admin, { tls: {} })).toThrow(/on the client itself/)
+})
+
 test('an unknown event is refused, and a listener that throws harms no call', async () => {
   const store = open(urlFor())
   expect(() => store.on('error' as any, () => {})).toThrow(/"store-error"/)
@@ -189,6 +196,19 @@ describe('access', () => {
       expect.stringContaining('denies a key'),
     ])
     expect(events).toHaveLength(3)
+  })
+
+  test('the ACL in the manual is enough for a Cluster', async () => {
+    const manual = readFileSync('docs/redis-connections.md', 'utf8')
+    const rules = /^ACL SETUSER (.*)$/m.exec(manual)![1].split(' ')
+    const { nodes, port } = await cluster
+    for (const node of nodes) await node.admin.acl('SETUSER', ...rules)
+    const { link } = open(urlFor('app', 'secret', port))
+    const script = { source: "redis.call('TIME') return redis.call('SET', KEYS[1], 'v', 'PX', 1000)" }
+    for (const key of ['a', 'b', 'c', 'a']) expect(await link.run(script, [key], [])).toBe('OK')
+    expect(await link.command('a', 'info', ['memory'])).toContain('maxmemory_policy')
+    await listen(link, 'news').untilLive()
+    for (const { admin } of nodes) expect(await admin.acl('LOG')).toEqual([])
   })
 
   test('a Cluster that denies CLUSTER SLOTS is not taken for one server', async () => {

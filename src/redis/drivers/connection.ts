@@ -58,7 +58,7 @@ function stopDialling(): void {
   for (const connection of dialling) connection.close(Object.assign(new Error(), { code: 'ETIMEDOUT' }))
 }
 
-/** One connection of our own, made with `SINGLE_USE`. It never keeps the process alive: the watchdog does. */
+/** One connection of our own, made with `SINGLE_USE`. It never keeps the process alive: awaited calls do. */
 export class Connection {
   private readonly openedAt = systemClock.now()
   private dialTimer: Timer | undefined = undefined
@@ -104,13 +104,17 @@ export class Connection {
   }
 
   private limitDialling(stepsLeft: number): void {
-    if (stepsLeft === 0) stopDialling()
-    else
-      this.dialTimer = setTimer(
-        systemClock,
-        () => this.limitDialling(stepsLeft - 1),
-        DIAL_LIMIT_MS / DIAL_STEPS,
-      )
+    if (stepsLeft === 0) {
+      stopDialling()
+      // Other timers that are due now may dial again.
+      setTimer(systemClock, stopDialling, 0)
+      return
+    }
+    this.dialTimer = setTimer(
+      systemClock,
+      () => this.limitDialling(stepsLeft - 1),
+      DIAL_LIMIT_MS / DIAL_STEPS,
+    )
   }
 
   private endDialling(): void {
