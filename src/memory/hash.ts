@@ -36,3 +36,8 @@ export function fullHash(key: string): number {
   }
   return scramble(hash) | 1
 }
+
+/** The key to use in a native `Map`, whose own hash of a number is public and so can be made to collide. */
+export function mapKey(key: TableKey): TableKey {
+  return typeof key === 'number' ? Math.imul(key ^ SEED, MULTIPLIER) : key
+}

@@ -37,3 +37,8 @@ export function partitionOf(key: string, count: number): number {
   for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ key.charCodeAt(i), 0x0100_0193)
   return (Math.imul(hash ^ (hash >>> 15), 0x85eb_ca6b) >>> 16) % count
 }
+
+/** Undoes `escapeKey` and `escapeName`. */
+export function unescapeKey(escaped: string): string {
+  return escaped.includes('%') ? unescape(escaped) : escaped
+}

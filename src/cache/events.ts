@@ -1,0 +1,102 @@
+import { OptionError } from '../errors.js'
+import { checkFunction, describe, suggest } from '../options.js'
+import type { StoreEvent } from '../redis/link.js'
+
+interface AboutKey {
+  readonly resource: string
+  readonly key: string
+}
+
+/** Everything that a cache reports. Each read gives one `hit` or one `miss`. */
+export type CacheEvent =
+  | (AboutKey & { readonly type: 'hit'; readonly source: 'memory' | 'redis'; readonly ageMs: number })
+  | (AboutKey & { readonly type: 'miss' })
+  /** The source answered. `background` is true for a refresh that nobody waited for at its start. */
+  | (AboutKey & {
+      readonly type: 'load'
+      readonly value: unknown
+      readonly durationMs: number
+      readonly background: boolean
+    })
+  | (AboutKey & {
+      readonly type: 'load-error'
+      readonly error: unknown
+      readonly durationMs: number
+      readonly background: boolean
+    })
+  /** `staleIfError` answered a read whose load had failed. */
+  | (AboutKey & { readonly type: 'stale'; readonly ageMs: number })
+  | (AboutKey & { readonly type: 'evict' })
+  /** This instance invalidated, set or wrote a key. */
+  | (AboutKey & { readonly type: 'invalidate' })
+  | { readonly type: 'invalidate-tag'; readonly tag: string }
+  | { readonly type: 'clear'; readonly resource: string }
+  /** What Redis held was corrupt, foreign or of an unknown format, and counted as a miss. */
+  | (AboutKey & { readonly type: 'bad-entry' })
+  /** A value reached its callers, but was too large to cache. */
+  | (AboutKey & { readonly type: 'oversized'; readonly bytes: number; readonly limitBytes: number })
+  | StoreEvent
+
+/** The event of one type. */
+export type CacheEventOf<Type extends CacheEvent['type']> = Extract<CacheEvent, { type: Type }>
+
+type Listener = (event: never) => unknown
+
+/** The listeners by type. A type without any is undefined, so `events.hit?.(...)` builds no event for nobody. */
+export type Emitters = { [Type in CacheEvent['type']]: ((event: CacheEventOf<Type>) => void) | undefined }
+
+function warnOfListener(error: unknown): void {
+  process.emitWarning(error instanceof Error ? error : String(error))
+}
+
+export class Events {
+  readonly emit: Emitters = {
+    hit: undefined,
+    miss: undefined,
+    load: undefined,
+    'load-error': undefined,
+    stale: undefined,
+    evict: undefined,
+    invalidate: undefined,
+    'invalidate-tag': undefined,
+    clear: undefined,
+    'bad-entry': undefined,
+    oversized: undefined,
+    'store-error': undefined,
+    'store-down': undefined,
+    'store-up': undefined,
+    warning: undefined,
+  }
+  private readonly listeners = new Map<string, { listener: Listener }[]>()
+
+  on(type: CacheEvent['type'], listener: Listener): () => void {
+    if (!Object.hasOwn(this.emit, type)) {
+      const hint = suggest(String(type), Object.keys(this.emit))
+      throw new OptionError(`cache.on: unknown event ${describe(type)}. ${hint}`)
+    }
+    const subscription = { listener: checkFunction('cache.on: the listener', listener) }
+    const current = () => this.listeners.get(type) ?? []
+    this.replace(type, [...current(), subscription])
+    return () =>
+      this.replace(
+        type,
+        current().filter((other) => other !== subscription),
+      )
+  }
+
+  private replace(type: CacheEvent['type'], subscriptions: { listener: Listener }[]): void {
+    this.listeners.set(type, subscriptions)
+    const emit = (event: CacheEvent) => {
+      for (const { listener } of subscriptions) {
+        // A faulty listener must not fail a read, or leave a load's other callers waiting.
+        try {
+          const result = listener(event as never)
+          if (result instanceof Promise) result.catch(warnOfListener)
+        } catch (error) {
+          warnOfListener(error)
+        }
+      }
+    }
+    this.emit[type] = subscriptions.length > 0 ? emit : undefined
+  }
+}

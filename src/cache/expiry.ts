@@ -1,0 +1,96 @@
+import { ExpiringTable, type TableKey } from '../memory/table.js'
+import { HeatStrategy } from '../policy/heat.js'
+import { Leveller } from '../policy/levelling.js'
+import type { Tracker, TtlStrategy } from '../policy/strategy.js'
+import type { Clock } from '../time/clock.js'
+import { parseLifetime } from '../time/duration.js'
+import type { Settings } from './settings.js'
+import type { Snapshot } from './snapshot.js'
+
+/** A refresh starts this many load times before the expiry, so that it ends in time even if it is slower. */
+const LEAD_IN_LOAD_TIMES = 3
+/** What a strategy knows about a key is forgotten when the key has not been loaded for this many budgets. */
+const TRACKER_LIFE_IN_BUDGETS = 24
+
+/** Decides when each loaded value expires: the `ttl` option, capped by the budget, then jitter. */
+export class Expiry {
+  readonly strategy: TtlStrategy | undefined
+  readonly longestTtlMs: number
+  private readonly trackers: ExpiringTable<Tracker> | undefined
+  private readonly leveller: Leveller
+
+  constructor(
+    private readonly settings: Settings,
+    clock: Clock,
+    private readonly random: () => number,
+  ) {
+    const { ttl, budgetMs, maxEntries } = settings
+    this.longestTtlMs = 'ms' in ttl ? ttl.ms : budgetMs
+    this.leveller = new Leveller(this.longestTtlMs)
+    if (ttl.strategy === 'heat') this.strategy = new HeatStrategy(ttl, budgetMs)
+    // With `maxBytes`, nothing else bounds the number of keys.
+    const maxTrackers = settings.maxBytes === undefined ? maxEntries : Math.min(maxEntries, 100_000)
+    this.trackers = this.strategy && new ExpiringTable({ clock, maxEntries: maxTrackers, whenFull: 'evict' })
+  }
+
+  /** What the strategy knows about the key, if anything. */
+  known(key: TableKey, now: number): Tracker | undefined {
+    return this.trackers?.get(key, now)
+  }
+
+  /** Like `known`, but starts to track a new key. Undefined without a strategy. */
+  track(key: TableKey, now: number): Tracker | undefined {
+    if (this.strategy === undefined) return undefined
+    const tracker = this.known(key, now) ?? this.strategy.newTracker(now)
+    this.trackers?.set(key, tracker, now, now + this.settings.budgetMs * TRACKER_LIFE_IN_BUDGETS)
+    return tracker
+  }
+
+  /** The TTL before jitter, where no strategy is in charge. */
+  plainTtlMs(value: unknown, arg: unknown): number {
+    const { ttl, budgetMs, owner } = this.settings
+    if (ttl.strategy !== 'function') return this.longestTtlMs
+    return Math.min(budgetMs, parseLifetime(`${owner}: the result of ttl`, ttl.ttlOf(value, arg)))
+  }
+
+  /** Sets the expiry of a value that was just loaded. */
+  plan(snapshot: Snapshot, key: TableKey, arg: unknown, loadMs: number, now: number): void {
+    const { value, since } = snapshot
+    const tracker = this.track(key, now)
+    tracker?.loaded(value, since, now)
+    const chosenMs = tracker ? tracker.ttlMs(now) : this.plainTtlMs(value, arg)
+    const ttlMs = this.jittered(since, chosenMs, now)
+    snapshot.expiresAt = since + ttlMs
+    snapshot.leadMs = Math.floor(Math.min(loadMs * LEAD_IN_LOAD_TIMES, ttlMs / 2))
+    if (tracker === undefined) return
+    snapshot.tracker = tracker
+    tracker.keptShare = ttlMs / chosenMs
+    if (this.strategy?.extendsTtls)
+      snapshot.expiresAt = since + Math.floor(this.settings.budgetMs * tracker.keptShare)
+  }
+
+  /** What other processes need in order to treat a value as its loader would. */
+  noteOn({ tracker }: Snapshot): string {
+    return tracker ? `${tracker.keptShare.toFixed(4)} ${tracker.note()}` : ''
+  }
+
+  /** Takes in a value from Redis, with the note that its loader left. */
+  adopt(snapshot: Snapshot, key: TableKey, note: string, now: number): void {
+    const tracker = this.known(key, now) ?? this.track(key, now)
+    if (tracker === undefined) return
+    tracker.keptShare = Math.min(1, Number.parseFloat(note) || 1)
+    tracker.adopt(note.slice(note.indexOf(' ') + 1), snapshot.since, now)
+    snapshot.tracker = tracker
+  }
+
+  clear(): void {
+    this.trackers?.clear()
+  }
+
+  private jittered(since: number, ttlMs: number, now: number): number {
+    const { jitter } = this.settings
+    if (jitter === 'level') return this.leveller.shorten(since, ttlMs, now)
+    if (jitter === 'off') return ttlMs
+    return Math.min(ttlMs, Math.ceil(ttlMs * (1 - jitter * this.random())))
+  }
+}

@@ -1,0 +1,79 @@
+import type { TableKey } from '../memory/table.js'
+import type { Emitters } from './events.js'
+
+/** Counts what happens to one resource, and tells the cache's listeners. */
+export class Meter {
+  hits = 0
+  misses = 0
+  loads = 0
+  loadErrors = 0
+  refreshes = 0
+  evictions = 0
+  staleServed = 0
+  oldestAgeServedMs = 0
+  /** Evictions happen while the table is being changed, so their listeners are called later. */
+  private readonly evictedKeys: TableKey[] = []
+
+  constructor(
+    private readonly resource: string,
+    private readonly emit: Emitters,
+  ) {}
+
+  hit(key: TableKey, source: 'memory' | 'redis', ageMs: number): void {
+    this.hits++
+    this.served(ageMs)
+    this.emit.hit?.({ type: 'hit', resource: this.resource, key: String(key), source, ageMs })
+  }
+
+  served(ageMs: number): void {
+    if (ageMs > this.oldestAgeServedMs) this.oldestAgeServedMs = ageMs
+  }
+
+  miss(key: TableKey): void {
+    this.misses++
+    this.emit.miss?.({ type: 'miss', ...this.about(key) })
+  }
+
+  loaded(key: TableKey, value: unknown, durationMs: number, background: boolean): void {
+    this.emit.load?.({ type: 'load', ...this.about(key), value, durationMs, background })
+  }
+
+  loadFailed(key: TableKey, error: unknown, durationMs: number, background: boolean): void {
+    this.loadErrors++
+    this.emit['load-error']?.({ type: 'load-error', ...this.about(key), error, durationMs, background })
+  }
+
+  stale(key: TableKey, ageMs: number): void {
+    this.staleServed++
+    this.emit.stale?.({ type: 'stale', ...this.about(key), ageMs })
+  }
+
+  evicted(key: TableKey): void {
+    this.evictions++
+    if (this.emit.evict === undefined || this.evictedKeys.push(key) > 1) return
+    void Promise.resolve().then(() => {
+      for (const evicted of this.evictedKeys.splice(0))
+        this.emit.evict?.({ type: 'evict', ...this.about(evicted) })
+    })
+  }
+
+  invalidated(key: TableKey): void {
+    this.emit.invalidate?.({ type: 'invalidate', ...this.about(key) })
+  }
+
+  cleared(): void {
+    this.emit.clear?.({ type: 'clear', resource: this.resource })
+  }
+
+  badEntry(key: TableKey): void {
+    this.emit['bad-entry']?.({ type: 'bad-entry', ...this.about(key) })
+  }
+
+  oversized(key: TableKey, bytes: number, limitBytes: number): void {
+    this.emit.oversized?.({ type: 'oversized', ...this.about(key), bytes, limitBytes })
+  }
+
+  private about(key: TableKey) {
+    return { resource: this.resource, key: String(key) }
+  }
+}

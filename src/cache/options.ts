@@ -1,0 +1,118 @@
+import type { Store } from '../store.js'
+import type { Clock } from '../time/clock.js'
+import type { Duration } from '../time/duration.js'
+import type { Policy } from './apply-policy.js'
+import type { Resource } from './types.js'
+
+/** What can be a key without the `key` option. `42`, `42n` and `'42'` are one key. */
+export type Key = string | number | bigint
+
+/** The options of `createCache`. */
+export interface CacheOptions {
+  /** Where entries live. Default: `memoryStore()`. */
+  store?: Store | undefined
+  /** Keeps this application's entries apart from others' in the store. Required on Redis. */
+  namespace?: string | undefined
+  /** Whether to keep in-process copies of Redis entries. Default: true. */
+  near?: boolean | undefined
+  /** How long a near copy may outlive another instance's invalidation, at worst. Default: `'1s'`. */
+  maxInvalidationLag?: Duration | undefined
+  /** Resource options by name, from `loadPolicy` in `stalebound/config`. */
+  policy?: Policy | undefined
+  /** The source of time. Default: the real one. */
+  clock?: Clock | undefined
+  /** Returns a number from 0 up to 1, for jitter and sampling. Default: `Math.random`. */
+  random?: (() => number) | undefined
+  /** Is handed all background work, so that a serverless host does not freeze it half done. */
+  waitUntil?: ((work: Promise<unknown>) => void) | undefined
+}
+
+/** The second argument of `load` and `loadMany`. */
+export interface LoadContext {
+  /** Aborts when `loadTimeout` has passed. */
+  readonly signal: AbortSignal
+  /** Reads another resource within this one's budget, and passes its age, lag, `stale` and tags on to this entry. */
+  readonly read: <Arg, Value>(resource: Resource<Arg, Value>, key: NoInfer<Arg>) => Promise<Value>
+  /** Says that what was loaded was already this old, as by an HTTP `Age` header. */
+  readonly aged: (duration: Duration) => void
+}
+
+/** A TTL that grows while a key is busy, up to the budget. */
+export interface HeatTtl {
+  strategy: 'heat'
+  /** The TTL of a key that nobody reads again. */
+  base: Duration
+  /** What each recent hit adds. Hits fade with `base` as their time constant. */
+  perHit: Duration
+}
+
+/** A TTL for each key, learned from how often it changes and is read, up to the budget. */
+export interface LearnedTtl<Value = unknown> {
+  strategy: 'learned'
+  /** The share of reads that may be out of date. Default: `'1%'`. */
+  targetStaleRatio?: `${number}%` | undefined
+  /** A first guess at the time between one key's changes. */
+  changesEvery?: Duration | undefined
+  /** Picks what counts as a change, for values with a field that differs on every load. Default: all of it. */
+  fingerprint?: ((value: Value) => unknown) | undefined
+}
+
+/** Turns class instances into plain data for Redis, and back. */
+export interface Codec<Value, Encoded = never> {
+  encode(value: Value): unknown
+  decode(encoded: Encoded): Value
+}
+
+/** The options of `cache.resource`. */
+export interface ResourceOptions<Arg, Value, Freeze extends boolean = true> {
+  /** How old an answer may be, counted from the start of its load. Required, unless the policy gives it. */
+  maxStaleness?: Duration
+  /** Reads the source. Every result is cached, `undefined` and `null` too; errors never are. */
+  load: (key: Arg, context: LoadContext) => Value | PromiseLike<Value>
+  /** Loads all the misses of one `getMany`. A key that the Map omits is cached as `undefined`. */
+  loadMany?: NoInfer<
+    (keys: Arg[], context: LoadContext) => LoadedMany<Arg, Value> | PromiseLike<LoadedMany<Arg, Value>>
+  >
+  /** Turns the argument of `load` into a string. Required unless that is a string, number or bigint. */
+  key?: (key: Arg) => string
+  /** How far the source trails the truth, as a replica does. It comes off the budget. */
+  lag?: Duration | undefined
+  /** `'strong'` serves no stale read as long as every change goes through `write`. Default: `'bounded'`. */
+  consistency?: 'bounded' | 'strong' | undefined
+  /** A TTL shorter than the budget: fixed, computed from the value, or from a strategy. Default: the budget. */
+  ttl?: NoInfer<Duration | ((value: Value, key: Arg) => Duration) | HeatTtl | LearnedTtl<Value>> | undefined
+  /** How expiries are spread. It only ever shortens a TTL. Default: `'level'`, which acts only in a burst. */
+  jitter?: 'level' | 'off' | `${number}%` | undefined
+  /** Whether a read shortly before the expiry reloads in the background. Default: true. */
+  refreshAhead?: boolean | undefined
+  /** How far past the budget a value may be served while loads fail. Default: not at all. */
+  staleIfError?: Duration | undefined
+  /** The names under which `cache.invalidateTag` drops this entry. */
+  tags?: NoInfer<(key: Arg, value: Value) => readonly string[]>
+  /** Change it with the shape of the value: on Redis, versions keep separate values and share invalidations. */
+  version?: string | number | undefined
+  /** Lets class instances through Redis. Not used in process. */
+  codec?: NoInfer<Codec<Value>>
+  /** The most entries kept in process. Default: 100,000, unless `maxBytes` is given. */
+  maxEntries?: number | undefined
+  /** The most bytes kept in process, as counted by `sizeOf`. */
+  maxBytes?: number | undefined
+  /** An entry's size in bytes. Goes with `maxBytes`. */
+  sizeOf?: NoInfer<(value: Value, key: Arg) => number>
+  /** How long callers wait for a load, its time in the queue included. Default: `'30s'`. */
+  loadTimeout?: Duration | undefined
+  /** The most calls of `load` and `loadMany` at once in this process; others queue. Default: no cap. */
+  maxConcurrentLoads?: number | undefined
+  /** Whether the cache keeps a deep-frozen copy of plain objects and arrays. Default: true. */
+  freeze?: Freeze
+}
+
+type LoadedMany<Arg, Value> = ReadonlyMap<Arg | Key, Value>
+
+/** The options of one read. */
+export interface ReadOptions {
+  /** A tighter bound for this call. It never widens the resource's, and it rules out `staleIfError`. */
+  maxStaleness?: Duration | undefined
+  /** Ends this caller's wait. The load goes on for the others. */
+  signal?: AbortSignal | undefined
+}

@@ -1,0 +1,55 @@
+import type { TableKey } from '../memory/table.js'
+import type { LoadBatch } from './load-batch.js'
+import { nextOrder } from './order.js'
+import type { Snapshot } from './snapshot.js'
+import type { Entry } from './types.js'
+
+/** What a caller asks of an answer. */
+export interface Terms {
+  readonly budgetMs: number
+  /** The greatest age it takes if the load fails, or 0 if it then wants the error. */
+  readonly fallbackAgeMs: number
+  /** Whether it feeds another resource's load. What it gets may be stored in Redis, so no near copy will do. */
+  readonly isNested: boolean
+  /** Whether it resolves to an `Answer` and not to the bare value. */
+  readonly wantsAnswer: boolean
+}
+
+export interface Answer {
+  readonly snapshot: Snapshot
+  readonly source: Entry<unknown>['source']
+  readonly isStale: boolean
+}
+
+/** One caller's request for one key, when the hit path could not answer it. */
+export class Read {
+  readonly order = nextOrder()
+  readonly promise: Promise<unknown>
+  resolve!: (result: unknown) => void
+  reject!: (error: unknown) => void
+  isMiss = false
+  /** Set once Redis has failed it, so that it does not wait for Redis twice. */
+  skipsRedis = false
+  /** When the load of a value in Redis that was too old for it was allowed, in server microseconds. */
+  refusedGrant = 0
+
+  constructor(
+    readonly arg: unknown,
+    readonly key: TableKey,
+    readonly startedAt: number,
+    readonly terms: Terms,
+    /** The order of the last tag invalidation before it began. */
+    readonly lastTagChange: number,
+    readonly batch: LoadBatch | undefined,
+  ) {
+    this.promise = new Promise((resolve, reject) => {
+      this.resolve = resolve
+      this.reject = reject
+    })
+  }
+
+  /** Whether a load that started at `since` is recent enough. */
+  allows(since: number): boolean {
+    return this.startedAt - since < this.terms.budgetMs
+  }
+}

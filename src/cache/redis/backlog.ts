@@ -1,0 +1,70 @@
+import { setTimer, systemClock, type Timer } from '../../time/clock.js'
+
+const RETRY_EVERY_MS = 200
+const MAX_PENDING = 100_000
+const EVERYTHING = ''
+
+/** Stands for the partition while the topology is not known. */
+export const ANY_PARTITION = -1
+
+type Retry = () => Promise<unknown>
+
+/**
+ * The invalidations that Redis did not confirm, retried until it does. Meanwhile this instance does not read
+ * from their partition, which may still hold the old values.
+ */
+export class Backlog {
+  private readonly pending = new Map<number, Map<string, Retry>>()
+  private timer: Timer | undefined = undefined
+  private isClosed = false
+
+  constructor(private readonly invalidateEverything: (partition: number) => Promise<unknown>) {}
+
+  blocks(partition: number): boolean {
+    return this.pending.size > 0 && (this.pending.has(partition) || this.pending.has(ANY_PARTITION))
+  }
+
+  add(partition: number, id: string, retry: Retry): void {
+    const retries = this.pending.get(partition) ?? new Map<string, Retry>()
+    this.pending.set(partition, retries.set(id, retry))
+    if (retries.size > MAX_PENDING) {
+      retries.clear()
+      retries.set(EVERYTHING, () => this.invalidateEverything(partition))
+    }
+    this.plan()
+  }
+
+  /** Tries once more, and no more after that. */
+  async close(): Promise<void> {
+    this.isClosed = true
+    this.timer?.cancel()
+    await this.retryAll()
+  }
+
+  private plan(): void {
+    if (this.timer || this.isClosed || this.pending.size === 0) return
+    const retryThenPlan = async () => {
+      await this.retryAll()
+      this.timer = undefined
+      this.plan()
+    }
+    this.timer = setTimer(systemClock, () => void retryThenPlan(), RETRY_EVERY_MS)
+  }
+
+  private retryAll(): Promise<unknown> {
+    return Promise.allSettled(
+      [...this.pending].map(async ([partition, retries]) => {
+        const attempt = async ([id, retry]: [string, Retry]) => {
+          await retry()
+          // Unless the same invalidation has failed again since this attempt began.
+          if (retries.get(id) === retry) retries.delete(id)
+        }
+        // One goes first, so that a long outage costs one attempt at a time.
+        const [first] = retries
+        if (first) await attempt(first)
+        await Promise.allSettled([...retries].map(attempt))
+        if (retries.size === 0 && this.pending.get(partition) === retries) this.pending.delete(partition)
+      }),
+    )
+  }
+}

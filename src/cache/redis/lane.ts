@@ -1,0 +1,81 @@
+import type { TableKey } from '../../memory/table.js'
+import { Batcher } from '../../redis/batcher.js'
+import { escapeKey, escapeName } from '../../redis/keys.js'
+import type { Core } from '../core.js'
+import type { Read } from '../read.js'
+import { ENTRIES_SCRIPT } from './lua-entries.js'
+import type { Namespace } from './namespace.js'
+import type { Partition, Reply } from './partition.js'
+
+/** One step of the entries script, on one key. */
+export interface Operation {
+  readonly key: TableKey
+  /** The verb, the token and the rest, separated by tabs. */
+  readonly command: string
+  done(result: string, reply: Reply): void
+  failed(error: unknown): void
+}
+
+export interface PeekListener {
+  peeked(read: Read, state: unknown, reply: Reply, now: number): void
+  peekFailed(read: Read): void
+}
+
+/** One resource's traffic to one partition: each tick's work goes in as few commands as it can. */
+export class Lane {
+  readonly operations = new Batcher<Operation>((operations) => this.run(operations))
+  readonly peeks = new Batcher<Read>((reads) => this.peek(reads))
+  private readonly prefix: string
+  private readonly settings: string
+
+  constructor(
+    private readonly core: Core,
+    private readonly namespace: Namespace,
+    readonly partition: Partition,
+    private readonly listener: PeekListener,
+  ) {
+    const { name, version, lagMs } = core.settings
+    this.prefix = `${partition.headKey}:${escapeName(name)}:`
+    this.settings = [namespace.identity, escapeName(name), escapeName(version), lagMs].join('\t')
+  }
+
+  private redisKey(key: TableKey): string {
+    return this.prefix + (typeof key === 'number' ? key : escapeKey(key))
+  }
+
+  private run(operations: Operation[]): void {
+    const keys: string[] = []
+    const args = [this.settings]
+    for (const { key, command } of operations) {
+      keys.push(this.redisKey(key))
+      args.push(command)
+    }
+    const onReply = (reply: Reply) => {
+      for (let i = 0; i < operations.length; i++) {
+        const operation = operations[i] as Operation
+        const result = reply.results[i] as string
+        const isForeign = result[0] === '!'
+        if (isForeign) this.core.meter.badEntry(operation.key)
+        operation.done(isForeign ? result.slice(1) : result, reply)
+      }
+      this.namespace.ended(operations.length)
+    }
+    this.partition.run(ENTRIES_SCRIPT, keys, args, onReply, (error) => {
+      for (const operation of operations) operation.failed(error)
+      this.namespace.ended(operations.length)
+    })
+  }
+
+  private peek(reads: Read[]): void {
+    const keys = [this.partition.headKey]
+    for (const { key } of reads) keys.push(this.redisKey(key))
+    const onReply = (reply: Reply) => {
+      const now = this.core.clock.now()
+      for (let i = 0; i < reads.length; i++)
+        this.listener.peeked(reads[i] as Read, reply.results[i + 1], reply, now)
+    }
+    this.partition.read(keys, onReply, () => {
+      for (const read of reads) this.listener.peekFailed(read)
+    })
+  }
+}

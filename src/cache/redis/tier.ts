@@ -1,0 +1,249 @@
+import type { TableKey } from '../../memory/table.js'
+import { escapeName, partitionOf } from '../../redis/keys.js'
+import { setTimer, systemClock } from '../../time/clock.js'
+import type { Core } from '../core.js'
+import type { Trust } from '../entries.js'
+import type { Read } from '../read.js'
+import { Snapshot } from '../snapshot.js'
+import { ANY_PARTITION } from './backlog.js'
+import { Lane, type Operation, type PeekListener } from './lane.js'
+import { RENEW_EVERY_MS } from './lua-head.js'
+import type { Namespace } from './namespace.js'
+import type { Reply } from './partition.js'
+import { formatOffer, StoredValue } from './record.js'
+import { RedisWrite } from './write.js'
+
+export const MAX_VALUE_BYTES = 8 * 2 ** 20
+/** What the round trips around a load add to it. */
+const REFRESH_OVERHEAD_MS = 10
+/** A plain read is tried first while more than this share of recent reads could have been answered by one. */
+const PEEK_ABOVE = 0.5
+
+/** A lease or a fence that this process holds. */
+export interface Hold {
+  readonly key: TableKey
+  readonly token: string
+}
+
+export interface Lease extends Hold {
+  readonly grantedMicros: number
+}
+
+/** How Redis took a load's result. With `trust`, it is stored and may be kept as a near copy. */
+export type Stored = 'failed' | 'refused' | { readonly trust: Trust | undefined }
+
+const ignore = () => {}
+
+/** One resource's entries in Redis. */
+export class RedisTier implements PeekListener {
+  readonly keepsNearCopies: boolean
+  readonly invalidationLagMs: number
+  private lanes: Lane[] | undefined = undefined
+  private readonly valueName: string
+  /** How long after its load's start a value stays in Redis, where that is past its expiry. */
+  private readonly keepMs: number
+  private peekableShare = 1
+  private tokens = 0
+  private readonly holds = new Set<Hold>()
+  private isRenewalPlanned = false
+
+  constructor(
+    readonly core: Core,
+    readonly namespace: Namespace,
+  ) {
+    const { isStrong, version, budgetMs, graceMs, ttl } = core.settings
+    this.invalidationLagMs = namespace.nearLagMs
+    this.keepsNearCopies = namespace.nearLagMs > 0 && !isStrong
+    this.valueName = `\nv${escapeName(version)}\t`
+    // An expired value still tells the next loader what has been learned about its key.
+    this.keepMs = graceMs > 0 || ttl.strategy === 'learned' ? budgetMs + graceMs : 0
+    if (isStrong) namespace.link.warnUnlessNoEviction('strong resources')
+  }
+
+  refreshMs(loadMs: number): number {
+    return loadMs + REFRESH_OVERHEAD_MS
+  }
+
+  newToken(): string {
+    return this.namespace.clientId + (this.tokens++).toString(36)
+  }
+
+  /** The key's partition, or `ANY_PARTITION` while the topology is not known. */
+  partitionOf(key: TableKey): number {
+    return this.laneOf(key)?.partition.index ?? ANY_PARTITION
+  }
+
+  /** Whether Redis may hold a value for the key that this instance has failed to invalidate. */
+  isBehindOn(key: TableKey): boolean {
+    return this.namespace.backlog.blocks(this.partitionOf(key))
+  }
+
+  submit(operation: Operation): void {
+    const { namespace } = this
+    const lane = this.laneOf(operation.key)
+    namespace.began()
+    if (lane) {
+      lane.operations.add(operation)
+      return
+    }
+    namespace.link.ready().then(
+      () => this.laneOf(operation.key)?.operations.add(operation),
+      (error) => {
+        operation.failed(error)
+        namespace.ended(1)
+      },
+    )
+  }
+
+  /** Looks for the value with a plain read, if that is likely to find it. If not, the read boards a flight. */
+  peek(read: Read, now: number): boolean {
+    const lane = this.peekableShare > PEEK_ABOVE ? this.laneOf(read.key) : undefined
+    if (!lane?.partition.knowsServerTime(now) || this.namespace.backlog.blocks(lane.partition.index))
+      return false
+    lane.peeks.add(read)
+    return true
+  }
+
+  peeked(read: Read, state: unknown, reply: Reply, now: number): void {
+    const stored = typeof state === 'string' ? StoredValue.find(state, this.valueName) : undefined
+    if (
+      stored &&
+      !stored.isMalformed &&
+      stored.isVouchedForBy(reply.head) &&
+      stored.since + reply.toLocal <= now
+    ) {
+      const snapshot = this.adopt(read.arg, read.key, stored, reply, now)
+      if (snapshot && this.core.reader.offer(read, snapshot, 'redis', now)) {
+        this.noteRead(true)
+        return
+      }
+      read.refusedGrant = stored.grantedMicros
+    }
+    this.core.reader.board(read, now)
+  }
+
+  peekFailed(read: Read): void {
+    read.skipsRedis = true
+    this.core.reader.dispatch(read)
+  }
+
+  noteRead(wasPeekable: boolean): void {
+    this.peekableShare += ((wasPeekable ? 1 : 0) - this.peekableShare) / 64
+  }
+
+  /** Decodes a valid value from Redis, and keeps a near copy where it may. Undefined if it is corrupt. */
+  adopt(arg: unknown, key: TableKey, stored: StoredValue, reply: Reply, now: number): Snapshot | undefined {
+    const { snapshots, entries, expiry, meter, writer } = this.core
+    const isKept = this.keepsNearCopies && reply.trust !== undefined && !writer.isFenced(key)
+    let snapshot: Snapshot | undefined
+    try {
+      if (!stored.isMalformed)
+        snapshot = new Snapshot(snapshots.decode(stored.encoded), stored.since + reply.toLocal)
+      if (snapshot && isKept) snapshot.bytes = entries.sizeOf(snapshot.value, arg)
+    } catch {
+      snapshot = undefined
+    }
+    if (snapshot === undefined) {
+      meter.badEntry(key)
+      return undefined
+    }
+    // Whoever stored it may have had a larger budget.
+    snapshot.expiresAt = Math.min(stored.expiresAt + reply.toLocal, snapshot.since + expiry.longestTtlMs)
+    snapshot.leadMs = Math.min(stored.leadMs, Math.floor(expiry.longestTtlMs / 2))
+    snapshot.isStale = stored.isStale
+    snapshot.tags = stored.tags
+    if (expiry.strategy) expiry.adopt(snapshot, key, stored.note, now)
+    if (isKept && !this.core.shared.isClosed) entries.keep(key, snapshot, now, reply.trust)
+    return snapshot
+  }
+
+  /** The valid value in Redis, however old. */
+  look(arg: unknown, key: TableKey, then: (found: Snapshot | undefined | 'failed') => void): void {
+    const done = (result: string, reply: Reply) => {
+      const stored = result[0] === 'V' ? new StoredValue(result, 1, result.length) : undefined
+      then(stored && this.adopt(arg, key, stored, reply, this.core.clock.now()))
+    }
+    if (this.isBehindOn(key)) then('failed')
+    else this.submit({ key, command: 'look\t\t0', done, failed: () => then('failed') })
+  }
+
+  /** Gives a lease back, in exchange for storing the snapshot if there is one. */
+  store(
+    lease: Lease,
+    snapshot: Snapshot | undefined,
+    loadStartedAt: number,
+    then: (stored: Stored) => void,
+  ): void {
+    this.holds.delete(lease)
+    this.submit({
+      key: lease.key,
+      command: `store\t${lease.token}\t${snapshot ? this.offerOf(lease, snapshot, loadStartedAt) : ''}`,
+      done: (result, reply) => then(snapshot ? this.outcomeOf(result, reply, snapshot) : 'refused'),
+      failed: () => then('failed'),
+    })
+  }
+
+  offerOf({ key, grantedMicros }: Lease, snapshot: Snapshot, loadStartedAt: number): string {
+    let { encoded = '' } = snapshot
+    const bytes = encoded.length * 3 > MAX_VALUE_BYTES ? Buffer.byteLength(encoded) : 0
+    if (bytes > MAX_VALUE_BYTES) {
+      this.core.meter.oversized(key, bytes, MAX_VALUE_BYTES)
+      encoded = ''
+    }
+    return formatOffer(
+      snapshot,
+      grantedMicros,
+      loadStartedAt,
+      this.keepMs,
+      this.core.expiry.noteOn(snapshot),
+      encoded,
+    )
+  }
+
+  /** Reads the result of an offer. Redis may have brought the expiry forward, to the end of a lag window. */
+  outcomeOf(result: string, reply: Reply, snapshot: Snapshot): Stored {
+    if (result[0] !== 'S') return result === 'X' ? 'refused' : { trust: undefined }
+    if (snapshot.lagMs > 0)
+      snapshot.expiresAt = Math.min(snapshot.expiresAt, Number(result.slice(1)) + reply.toLocal)
+    return { trust: this.keepsNearCopies ? reply.trust : undefined }
+  }
+
+  startWrite(keys: TableKey[]): RedisWrite {
+    return new RedisWrite(this, keys)
+  }
+
+  clear(): Promise<void> {
+    return this.namespace.clear(this.core.settings.name)
+  }
+
+  /** Renews a lease or fence until it is released. Real time drives this, as it does their expiry. */
+  hold(hold: Hold): void {
+    this.holds.add(hold)
+    this.planRenewal()
+  }
+
+  release(hold: Hold): void {
+    this.holds.delete(hold)
+  }
+
+  private planRenewal(): void {
+    if (this.isRenewalPlanned || this.holds.size === 0) return
+    this.isRenewalPlanned = true
+    const renew = () => {
+      this.isRenewalPlanned = false
+      for (const { key, token } of this.holds) {
+        this.submit({ key, command: `renew\t${token}\t`, done: ignore, failed: ignore })
+      }
+      this.planRenewal()
+    }
+    setTimer(systemClock, renew, RENEW_EVERY_MS)
+  }
+
+  private laneOf(key: TableKey): Lane | undefined {
+    this.lanes ??= this.namespace
+      .known()
+      ?.map((partition) => new Lane(this.core, this.namespace, partition, this))
+    const { lanes } = this
+    return lanes && (lanes.length === 1 ? lanes[0] : lanes[partitionOf(String(key), lanes.length)])
+  }
+}

@@ -1,0 +1,78 @@
+import type { TableKey } from '../../memory/table.js'
+import type { Trust } from '../entries.js'
+import type { Snapshot } from '../snapshot.js'
+import type { Reply } from './partition.js'
+import type { Hold, Lease, RedisTier } from './tier.js'
+
+/** One invalidation or write, as Redis sees it: fences if it is a write, then a drop of each key. */
+export class RedisWrite {
+  private token = ''
+  private holds: Hold[] = []
+  private lease: Lease | undefined = undefined
+  private fencedAt = 0
+
+  constructor(
+    private readonly tier: RedisTier,
+    private readonly keys: TableKey[],
+  ) {}
+
+  /** With a lease, the one key can be given its new value, unless something else touches it first. */
+  fence(wantsLease: boolean): Promise<void> {
+    const { tier } = this
+    const token = tier.newToken()
+    this.token = token
+    this.holds = this.keys.map((key) => ({ key, token }))
+    for (const hold of this.holds) tier.hold(hold)
+    return this.send(this.keys, `fence\t${token}\t${wantsLease ? 'lease' : ''}`, (key, result) => {
+      if (result[0] !== 'L') return
+      this.lease = { key, token, grantedMicros: Number(result.slice(1)) }
+      this.fencedAt = tier.core.clock.now()
+    })
+  }
+
+  drop(snapshot?: Snapshot, keep?: (trust: Trust) => void): Promise<void> {
+    const { tier, lease, token } = this
+    for (const hold of this.holds) tier.release(hold)
+    const plain = `drop\t${token}\t`
+    // The value is dated from the call, which was at most until `fencedAt` before the lease was granted.
+    const offer = lease && snapshot ? tier.offerOf(lease, snapshot, this.fencedAt) : ''
+    const done = (_: TableKey, result: string, reply: Reply) => {
+      const stored = lease && snapshot ? tier.outcomeOf(result, reply, snapshot) : undefined
+      if (typeof stored === 'object' && stored.trust) keep?.(stored.trust)
+    }
+    return this.send(this.keys, plain + offer, done, (key) => {
+      const id = `k${tier.core.settings.name}\t${token}\t${key}`
+      tier.namespace.backlog.add(tier.partitionOf(key), id, () => this.send([key], plain))
+    })
+  }
+
+  /** Settles once every key has, so that all the failures are known by then. */
+  private send(
+    keys: TableKey[],
+    command: string,
+    onDone?: (key: TableKey, result: string, reply: Reply) => void,
+    onFailed?: (key: TableKey) => void,
+  ): Promise<void> {
+    return new Promise((resolve, reject) => {
+      let left = keys.length
+      let failure: unknown
+      const settle = () => (failure === undefined ? resolve() : reject(failure))
+      if (left === 0) settle()
+      for (const key of keys) {
+        this.tier.submit({
+          key,
+          command,
+          done(result, reply) {
+            onDone?.(key, result, reply)
+            if (--left === 0) settle()
+          },
+          failed(error) {
+            failure = error
+            onFailed?.(key)
+            if (--left === 0) settle()
+          },
+        })
+      }
+    })
+  }
+}

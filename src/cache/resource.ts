@@ -1,0 +1,207 @@
+import { OptionError } from '../errors.js'
+import { mapKey } from '../memory/hash.js'
+import type { TableKey } from '../memory/table.js'
+import { checkFunction, checkOptionNames } from '../options.js'
+import { formatDuration, parseLifetime } from '../time/duration.js'
+import { abortable, checkSignal } from './abort.js'
+import type { Core } from './core.js'
+import { checkKeyList } from './keys.js'
+import { CORE } from './load.js'
+import { LoadBatch } from './load-batch.js'
+import type { ReadOptions } from './options.js'
+import type { Answer, Terms } from './read.js'
+import { explain, statsOf } from './status.js'
+import type { Entry, Explanation, Resource, ResourceStats } from './types.js'
+
+const READ_OPTION_NAMES = ['maxStaleness', 'signal'] satisfies (keyof ReadOptions)[]
+
+/** What the hit path found, where it is not a hit. */
+const ABSENT = -1
+const NEEDS_CARE = -2
+
+/** A resource's public methods, and the hit path, which allocates nothing. */
+export class CachedResource implements Resource<unknown, unknown> {
+  readonly name: string
+  readonly #core: Core
+
+  constructor(core: Core) {
+    this.name = core.settings.name
+    this.#core = core
+  }
+
+  get [CORE](): Core {
+    return this.#core
+  }
+
+  get(arg: unknown, options?: ReadOptions): Promise<unknown> {
+    const core = this.#core
+    try {
+      const key = core.keyOf(arg)
+      const terms = options === undefined ? core.terms : this.#termsOf(options)
+      const now = core.clock.now()
+      const ageMs = this.#hitAge(key, now, terms)
+      if (ageMs < 0) {
+        return abortable(core.reader.read(arg, key, terms, undefined, now, ageMs === ABSENT), options?.signal)
+      }
+      const value = core.entries.table.resolved()
+      this.#countHit(arg, key, ageMs, now, undefined)
+      return value
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
+
+  async getEntry(arg: unknown, options?: ReadOptions): Promise<Entry<unknown>> {
+    const core = this.#core
+    const key = core.keyOf(arg)
+    const terms = options === undefined ? core.terms : this.#termsOf(options)
+    const now = core.clock.now()
+    const hitAgeMs = this.#hitAge(key, now, terms)
+    if (hitAgeMs >= 0) {
+      const { value } = core.entries.table
+      this.#countHit(arg, key, hitAgeMs, now, undefined)
+      return {
+        value,
+        ageMs: hitAgeMs,
+        remainingMs: terms.budgetMs - hitAgeMs,
+        source: 'memory',
+        stale: false,
+      }
+    }
+    const reading = core.reader.read(arg, key, { ...terms, wantsAnswer: true }, undefined, now)
+    const { snapshot, source, isStale } = (await abortable(reading, options?.signal)) as Answer
+    const ageMs = Math.max(0, core.clock.now() - snapshot.since)
+    const remainingMs = isStale ? 0 : Math.max(0, terms.budgetMs - ageMs)
+    return { value: snapshot.value, ageMs, remainingMs, source, stale: isStale }
+  }
+
+  async getMany(args: readonly unknown[], options?: ReadOptions): Promise<unknown[]> {
+    const core = this.#core
+    const keys = this.#keysOf(args)
+    const terms = options === undefined ? core.terms : this.#termsOf(options)
+    const now = core.clock.now()
+    const batch = core.settings.loadMany && new LoadBatch(core.source)
+    const values = new Array<unknown>(keys.length)
+    const positions: number[] = []
+    const readings: Promise<unknown>[] = []
+    for (let i = 0; i < keys.length; i++) {
+      const key = keys[i] as TableKey
+      const ageMs = this.#hitAge(key, now, terms)
+      if (ageMs >= 0) {
+        values[i] = core.entries.table.value
+        this.#countHit(args[i], key, ageMs, now, batch)
+      } else {
+        positions.push(i)
+        readings.push(core.reader.read(args[i], key, terms, batch, now, ageMs === ABSENT))
+      }
+    }
+    if (readings.length === 0) return values
+    const loaded = await abortable(Promise.all(readings), options?.signal)
+    for (let i = 0; i < loaded.length; i++) values[positions[i] as number] = loaded[i]
+    return values
+  }
+
+  invalidate(arg: unknown): Promise<void> {
+    return this.invalidateMany([arg])
+  }
+
+  async invalidateMany(args: readonly unknown[]): Promise<void> {
+    await this.#core.writer.invalidate(this.#distinctKeysOf(args))
+  }
+
+  async clear(): Promise<void> {
+    this.#core.shared.checkOpen()
+    await this.#core.writer.clear()
+  }
+
+  write<Result>(arg: unknown, change: () => Result | PromiseLike<Result>): Promise<Result> {
+    return this.writeMany([arg], change)
+  }
+
+  async writeMany<Result>(args: readonly unknown[], change: () => Result | PromiseLike<Result>) {
+    return await this.#core.writer.write(this.#distinctKeysOf(args), this.#checkChange(change))
+  }
+
+  async writeThrough<Result>(arg: unknown, change: () => Result | PromiseLike<Result>): Promise<Result> {
+    return await this.#core.writer.writeThrough(this.#keyOf(arg), arg, this.#checkChange(change))
+  }
+
+  async set(arg: unknown, value: unknown): Promise<void> {
+    const { isStrong, owner } = this.#core.settings
+    if (isStrong) {
+      throw new OptionError(
+        `${owner}: a strong resource refuses set(). Change the source inside writeThrough().`,
+      )
+    }
+    const pending = this.#core.writer.set(this.#keyOf(arg), arg, value)
+    if (pending) await pending
+  }
+
+  stats(): ResourceStats {
+    return statsOf(this.#core)
+  }
+
+  explain(arg: unknown): Explanation {
+    return explain(this.#core, arg)
+  }
+
+  /** Selects the key's entry and returns its age, if it can be served with nothing more to decide. */
+  #hitAge(key: TableKey, now: number, terms: Terms): number {
+    const { entries } = this.#core
+    const { table } = entries
+    if (!table.seek(key)) return ABSENT
+    const ageMs = now - table.since
+    if (ageMs >= table.freshMs || ageMs >= terms.budgetMs) return NEEDS_CARE
+    const details = table.extra
+    return details === undefined || entries.isUntroubled(details, now) ? ageMs : NEEDS_CARE
+  }
+
+  /** Comes after the selected entry has been read, since listeners may use the table. */
+  #countHit(arg: unknown, key: TableKey, ageMs: number, now: number, batch: LoadBatch | undefined): void {
+    const { entries, meter, reader } = this.#core
+    entries.table.markUsed()
+    const toCheck = entries.table.extra?.tracker?.hit(ageMs) && entries.find(key, now)
+    meter.hit(key, 'memory', ageMs)
+    if (toCheck) reader.refresh(arg, key, toCheck, batch?.refreshes, now)
+  }
+
+  #termsOf(options: ReadOptions): Terms {
+    const { settings, terms } = this.#core
+    const { owner, lagMs, budgetMs } = settings
+    checkOptionNames(owner, options, READ_OPTION_NAMES)
+    checkSignal(owner, options.signal)
+    if (options.maxStaleness === undefined) return terms
+    const askedMs = parseLifetime(settings.maxStalenessLabel, options.maxStaleness) - lagMs
+    if (askedMs <= 0) {
+      throw new OptionError(
+        `${owner}: this call's maxStaleness must be more than the lag of ${formatDuration(lagMs)}.`,
+      )
+    }
+    return { budgetMs: Math.min(askedMs, budgetMs), fallbackAgeMs: 0, isNested: false, wantsAnswer: false }
+  }
+
+  #keyOf(arg: unknown): TableKey {
+    this.#core.shared.checkOpen()
+    return this.#core.keyOf(arg)
+  }
+
+  #keysOf(args: readonly unknown[]): TableKey[] {
+    const core = this.#core
+    core.shared.checkOpen()
+    checkKeyList(core.settings.owner, args)
+    const keys = new Array<TableKey>(args.length)
+    for (let i = 0; i < args.length; i++) keys[i] = core.keyOf(args[i])
+    return keys
+  }
+
+  #distinctKeysOf(args: readonly unknown[]): TableKey[] {
+    const keys = this.#keysOf(args)
+    return keys.length <= 1 ? keys : [...new Map(keys.map((key) => [mapKey(key), key])).values()]
+  }
+
+  #checkChange<Change>(change: Change): Change {
+    return typeof change === 'function'
+      ? change
+      : checkFunction(`${this.#core.settings.owner}: a write's change`, change)
+  }
+}

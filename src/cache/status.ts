@@ -1,0 +1,79 @@
+import { formatDuration } from '../time/duration.js'
+import type { Core } from './core.js'
+import type { Explanation, ResourceStats } from './types.js'
+
+export function statsOf({ meter, entries, expiry, clock }: Core): ResourceStats {
+  const { hits, misses, loads, loadErrors, refreshes, evictions, staleServed, oldestAgeServedMs } = meter
+  const estimate = expiry.strategy?.staleEstimate(clock.now())
+  return {
+    hits,
+    misses,
+    hitRatio: hits / (hits + misses || 1),
+    loads,
+    loadErrors,
+    refreshes,
+    evictions,
+    staleServed,
+    oldestAgeServedMs,
+    entries: entries.table.size,
+    bytes: entries.table.bytes,
+    estimatedStaleRatio: estimate?.ratio,
+    staleRatioDoubt: estimate?.doubt,
+  }
+}
+
+function summarize(facts: Omit<Explanation, 'summary'>): string {
+  const { strategy, chosenTtlMs, entry, estimates, staleRatio } = facts
+  const lag = facts.lagMs > 0 ? ` (maxStaleness less ${formatDuration(facts.lagMs)} of lag)` : ''
+  const sentences = [`The budget is ${formatDuration(facts.budgetMs)}${lag}.`]
+  if (estimates) {
+    const { readsPerSecond, changesEveryMs } = estimates
+    const changes = changesEveryMs ? ` and changes about every ${formatDuration(changesEveryMs)}` : ''
+    sentences.push(`The key is read ${readsPerSecond.toPrecision(2)} times a second${changes}.`)
+  }
+  if (strategy === 'budget') sentences.push('The TTL is the budget.')
+  else if (chosenTtlMs === undefined) sentences.push(`The ${strategy} TTL is chosen when the key is loaded.`)
+  else sentences.push(`The ${strategy} TTL is ${formatDuration(chosenTtlMs)}.`)
+  if (entry?.shortenedByMs) {
+    const cause = { level: 'Levelling', off: 'A lag window' }[facts.jitter as string] ?? 'Jitter'
+    sentences.push(`${cause} took off ${formatDuration(entry.shortenedByMs)}.`)
+  }
+  sentences.push(entry ? `The entry is ${formatDuration(entry.ageMs)} old.` : 'This process holds no entry.')
+  if (staleRatio) {
+    const doubt = staleRatio.doubt ? `, but that cannot be trusted: ${staleRatio.doubt}` : ''
+    sentences.push(`About ${(staleRatio.ratio * 100).toFixed(2)}% of the resource's reads are stale${doubt}.`)
+  }
+  return sentences.join(' ')
+}
+
+export function explain(core: Core, arg: unknown): Explanation {
+  const { settings, expiry, entries } = core
+  const { maxStalenessMs, lagMs, budgetMs, ttl, jitter } = settings
+  const key = core.keyOf(arg)
+  const now = core.clock.now()
+  const tracker = expiry.known(key, now)
+  const found = entries.find(key, now)
+  const snapshot = found && now < found.expiryBy(now) ? found : undefined
+
+  let chosenTtlMs: number | undefined
+  if (expiry.strategy) chosenTtlMs = tracker?.ttlMs(now)
+  else if (snapshot || ttl.strategy !== 'function') chosenTtlMs = expiry.plainTtlMs(snapshot?.value, arg)
+  const ttlMs = snapshot ? snapshot.expiryBy(now) - snapshot.since : 0
+
+  const facts = {
+    maxStalenessMs,
+    lagMs,
+    budgetMs,
+    strategy: ttl.strategy,
+    chosenTtlMs,
+    jitter: typeof jitter === 'number' ? (`${Number((jitter * 100).toPrecision(10))}%` as const) : jitter,
+    entry: snapshot && {
+      ttlMs,
+      shortenedByMs: Math.max(0, (chosenTtlMs ?? ttlMs) - ttlMs),
+      ageMs: now - snapshot.since,
+    },
+    estimates: tracker?.estimates(now),
+    staleRatio: expiry.strategy?.staleEstimate(now),
+  }
+  return { ...facts, summary: summarize(facts) }
+}

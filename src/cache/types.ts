@@ -1,0 +1,140 @@
+import type { KeyEstimates, StaleEstimate } from '../policy/strategy.js'
+import type { Duration } from '../time/duration.js'
+import type { CacheEvent, CacheEventOf } from './events.js'
+import type { Key, ReadOptions, ResourceOptions } from './options.js'
+
+type Method = (...args: never[]) => unknown
+
+/** Deeply readonly, as the cache serves plain objects and arrays. Objects with methods stay as they are. */
+export type Frozen<T> = T extends readonly unknown[]
+  ? { readonly [Index in keyof T]: Frozen<T[Index]> }
+  : T extends object
+    ? [Extract<T | T[keyof T], Method>] extends [never]
+      ? { readonly [Name in keyof T]: Frozen<T[Name]> }
+      : T
+    : T
+
+/** A value, with how old it is and where it came from. */
+export interface Entry<Value> {
+  value: Value
+  /** The time since its load started. */
+  ageMs: number
+  /** What is left of the budget, never below 0. */
+  remainingMs: number
+  source: 'memory' | 'redis' | 'load'
+  /** Whether `staleIfError` served it, or a part of it, past the budget. */
+  stale: boolean
+}
+
+/** One resource's counts, in this process, since it was declared. */
+export interface ResourceStats {
+  /** Reads answered from memory or Redis. */
+  hits: number
+  /** Reads that waited for a load. */
+  misses: number
+  /** Hits as a share of all reads. */
+  hitRatio: number
+  /** Keys asked of the source, failed loads and refreshes included. */
+  loads: number
+  loadErrors: number
+  /** Loads that began in the background. */
+  refreshes: number
+  /** Live entries pushed out by `maxEntries` or `maxBytes`. */
+  evictions: number
+  /** Reads that `staleIfError` answered. */
+  staleServed: number
+  /** The greatest age of any answer, at the start of its read. */
+  oldestAgeServedMs: number
+  /** Entries in process, including expired ones that are not freed yet. */
+  entries: number
+  /** Their size by `sizeOf`, or 0 without it. */
+  bytes: number
+  /** With the `learned` strategy: the share of recent reads that were out of date. */
+  estimatedStaleRatio: number | undefined
+  /** Why that estimate cannot be trusted, or undefined if it can. */
+  staleRatioDoubt: string | undefined
+}
+
+/** Why a key has its TTL. */
+export interface Explanation {
+  maxStalenessMs: number
+  lagMs: number
+  /** `maxStaleness − lag`: no TTL is longer. */
+  budgetMs: number
+  strategy: 'budget' | 'fixed' | 'function' | 'heat' | 'learned'
+  /** What the strategy chose, before jitter. Undefined if that depends on a value which is not in this process. */
+  chosenTtlMs: number | undefined
+  jitter: 'level' | 'off' | `${number}%`
+  /** The entry in this process, if there is one. `shortenedByMs` is what jitter, or a `lag` window, took off. */
+  entry: { ttlMs: number; shortenedByMs: number; ageMs: number } | undefined
+  /** What `heat` or `learned` believes about the key, if it has seen it. */
+  estimates: KeyEstimates | undefined
+  /** With `learned`: the resource's stale ratio. */
+  staleRatio: StaleEstimate | undefined
+  /** All of the above, as sentences. */
+  summary: string
+}
+
+/** One kind of cached thing, with its loader and its bound. `cache.resource` declares one. */
+export interface Resource<Arg, Value> {
+  readonly name: string
+  /** The value, from a load that started within the budget. */
+  get(key: Arg, options?: ReadOptions): Promise<Value>
+  /** The values, in the order of `keys`. All misses go to one call of `loadMany`, if there is one. */
+  getMany(keys: readonly Arg[], options?: ReadOptions): Promise<Value[]>
+  /** Like `get`, with the value's age and origin. */
+  getEntry(key: Arg, options?: ReadOptions): Promise<Entry<Value>>
+  /** Drops the entry. Once this resolves, no read gets a value whose load started before the call. */
+  invalidate(key: Arg): Promise<void>
+  /** Like `invalidate`, for several keys. */
+  invalidateMany(keys: readonly Arg[]): Promise<void>
+  /** Drops all of this resource's entries. */
+  clear(): Promise<void>
+  /** Fences the key, runs `change` on the source, drops the entry (also if it throws), and returns its result. */
+  write<Result>(key: Arg, change: () => Result | PromiseLike<Result>): Promise<Result>
+  /** Like `write`, for a change that touches several keys. */
+  writeMany<Result>(keys: readonly Arg[], change: () => Result | PromiseLike<Result>): Promise<Result>
+  /** Like `write`, and caches what `change` returns, unless another write overlapped. */
+  writeThrough<Result extends Value>(key: Arg, change: () => Result | PromiseLike<Result>): Promise<Result>
+  /** Stores a value that you know to be current. Strong resources refuse it. */
+  set(key: Arg, value: Value): Promise<void>
+  /** A snapshot of the counts. */
+  stats(): ResourceStats
+  /** Says why the key has its TTL, from what this process knows. It loads nothing. */
+  explain(key: Arg): Explanation
+}
+
+/** A call of `load` or `loadMany`, as `cache.wrapLoads` sees it. */
+export interface LoadInfo {
+  readonly resource: string
+  readonly keyCount: number
+  /** True for a refresh that nobody waited for at its start. */
+  readonly background: boolean
+}
+
+/** Runs around a load. It must call `load` once and return its outcome. */
+export type LoadWrapper = (info: LoadInfo, load: () => Promise<unknown>) => Promise<unknown>
+
+/** A set of resources on one store. `createCache` makes one. */
+export interface Cache<HasPolicy extends boolean = false> {
+  /** Declares a resource. Its key and value types follow from `load`. Each name can be used once. */
+  resource<Arg = Key, Value = unknown, Freeze extends boolean = true>(
+    name: string,
+    options: ResourceOptions<Arg, Value, Freeze> &
+      (HasPolicy extends true ? unknown : { maxStaleness: Duration }) &
+      NoInfer<[Arg] extends [Key] ? unknown : { key: unknown }>,
+  ): Resource<Arg, Freeze extends false ? Value : Frozen<Value>>
+  /** Drops every entry that carries the tag, in all resources. */
+  invalidateTag(tag: string): Promise<void>
+  /** Listens for one type of event, until the returned function is called. */
+  on<Type extends CacheEvent['type']>(
+    type: Type,
+    listener: (event: CacheEventOf<Type>) => unknown,
+  ): () => void
+  /** Runs `wrapper` around every load, as for a tracing span, until the returned function is called. */
+  wrapLoads(wrapper: LoadWrapper): () => void
+  /** Each resource's counts, by name. */
+  stats(): Record<string, ResourceStats>
+  /** Finishes pending writes to Redis and frees the entries in process. The store stays open. */
+  close(): Promise<void>
+}
