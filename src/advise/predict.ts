@@ -21,6 +21,25 @@ function freshMs({ changesEveryMs, refreshedEveryMs, immutable }: Facts, ttlMs: 
   return ttlMs < refreshedEveryMs ? ttlMs - ttlMs ** 2 / (2 * refreshedEveryMs) : refreshedEveryMs / 2
 }
 
+/** The chance of at least `count` events of a Poisson process, where `mean` are expected. */
+function chanceOfAtLeast(count: number, mean: number): number {
+  let chance = -Math.expm1(-mean)
+  for (let k = 1, exactly = Math.exp(-mean); k < count; k++) {
+    exactly *= mean / k
+    chance -= exactly
+  }
+  return Math.max(0, chance)
+}
+
+/** Where each refresh empties the cache, the nth load comes after n waits for a read and n - 1 TTLs. */
+function loadsPerPeriod(periodMs: number, ttlMs: number, waitMs: number): number {
+  if (periodMs > 100 * ttlMs) return periodMs / (ttlMs + waitMs)
+  let loads = 0
+  for (let n = 1, leftMs = periodMs; leftMs > 0; n++, leftMs -= ttlMs)
+    loads += chanceOfAtLeast(n, leftMs / waitMs)
+  return loads
+}
+
 /** @internal The share of entries whose key changes while they live. */
 export function outdatedShare({ changesEveryMs, refreshedEveryMs }: Facts, ttlMs: number): number {
   if (changesEveryMs) return -Math.expm1(-ttlMs / changesEveryMs)
@@ -40,12 +59,14 @@ export function predict(facts: Facts, ttlMs: number): Prediction {
   )
   const meanTtlMs = ttlMs * (1 - share / 2)
   const meanFreshMs = ttls.reduce((sum, each) => sum + (freshMs(facts, each) ?? each), 0) / JITTER_STEPS
-  // A refresh that drops the entry starts the next one in step with the schedule.
   const period = facts.refreshedEveryMs
-  const untilDroppedMs = period ? period / Math.ceil(period / meanTtlMs) : meanFreshMs
+  const waitMs = 1000 / readsPerSecond
+  const untilDroppedMs = period
+    ? Math.max(0, period / loadsPerPeriod(period, meanTtlMs, waitMs) - waitMs)
+    : meanFreshMs
   const lifeMs = dropsOnChange ? untilDroppedMs : meanTtlMs
   const staleMs = dropsOnChange || facts.immutable ? 0 : Math.max(0, meanTtlMs - meanFreshMs)
-  const cycleMs = lifeMs + 1000 / readsPerSecond
+  const cycleMs = lifeMs + waitMs
   const knowsChanges = dropsOnChange || freshMs(facts, ttlMs) !== undefined
   return {
     expectedHitRatio: lifeMs / cycleMs,

@@ -12,6 +12,8 @@ export interface Group extends KeyRule {
 /** Counts keys by pattern and by when they expire. It holds no key. */
 export class Census {
   readonly forecast = new Forecast()
+  /** Only the keys whose expiry can send a load to the source. */
+  readonly reloads = new Forecast()
   private readonly tree = new PatternTree()
   private readonly rules: KeyRules
   private readonly statsByRule = new Map<KeyRule, KeyStats>()
@@ -32,10 +34,11 @@ export class Census {
       if (!rule.own && times >= 890 && times <= 1000) stats.thousandfold++
       else stats.overBudget++
     }
-    // Nothing is reloaded when our own locks, limits, sessions or metadata expire.
-    if (rule?.own && rule.own !== 'entries') return stats
-    const second = this.forecast.add(elapsedMs + ttlMs)
-    if (second !== undefined) stats.addExpiry(second, this.forecast)
+    this.forecast.add(elapsedMs + ttlMs)
+    // Our cache spreads its reloads itself, and they need not fall when Redis drops the key.
+    if (rule?.own && resource?.hasJitter !== false) return stats
+    const second = this.reloads.add(elapsedMs + ttlMs)
+    if (second !== undefined) stats.addExpiry(second, this.reloads)
     return stats
   }
 

@@ -1,7 +1,8 @@
 import type { Census, Group } from './census.js'
+import { expiryCliffs } from './cliff-findings.js'
 import { evictionFindings, type MemoryState } from './eviction-findings.js'
 import { type Finding, type PatternSummary, RULES } from './result.js'
-import { expiryCliffs, extendedTtls, overBudget, withoutTtl } from './ttl-findings.js'
+import { extendedTtls, overBudget, withoutTtl } from './ttl-findings.js'
 import { unitMistakes } from './unit-mistakes.js'
 
 export const DEFAULT_CLIFF_KEYS = 500
@@ -38,7 +39,7 @@ export function judge(
       ...overBudget(group),
       ...extendedTtls(group),
     ]),
-    ...expiryCliffs(census.forecast.cliffs(cliffKeys), groups, startedAtMs),
+    ...expiryCliffs(census.reloads.cliffs(cliffKeys), groups, startedAtMs),
     ...evictionFindings(groups, primaries),
   ]
   findings.sort((a, b) => RULES.indexOf(a.rule) - RULES.indexOf(b.rule) || b.keys - a.keys)

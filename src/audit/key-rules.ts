@@ -22,6 +22,7 @@ export interface Resource {
   /** The longest TTL that is in order. */
   limitMs: number
   isStrong: boolean
+  hasJitter: boolean
 }
 
 /** `*` stands for any text. No backtracking, so no pattern is slow. */
@@ -42,10 +43,16 @@ function matcherFor(pattern: string): (key: string) => boolean {
 }
 
 function readResource(policy: Policy, name: string): Resource {
-  const { maxStaleness, lag = '0s', staleIfError = '0s', consistency } = resolveResource(policy, name) ?? {}
+  const {
+    maxStaleness,
+    lag = '0s',
+    staleIfError = '0s',
+    consistency,
+    jitter,
+  } = resolveResource(policy, name) ?? {}
   const budgetMs = parseDuration('maxStaleness', maxStaleness) - parseDuration('lag', lag)
   const limitMs = budgetMs + parseDuration('staleIfError', staleIfError)
-  return { name, budgetMs, limitMs, isStrong: consistency === 'strong' }
+  return { name, budgetMs, limitMs, isStrong: consistency === 'strong', hasJitter: jitter !== 'off' }
 }
 
 const firstField = (text: string) => text.slice(0, text.indexOf(':') + 1)
@@ -106,6 +113,7 @@ export class KeyRules {
   }
 
   private ownRuleFor(key: string): KeyRule | undefined {
+    if (key.startsWith('sb-keyspace:{')) return this.ownRule('sb-keyspace:*', 'metadata')
     const [, kind, name] = /^sb-(limit|lock|session):([^:{]{0,600})/.exec(key) ?? []
     if (kind) return this.ownRule(`sb-${kind}:${name ? `${name}:` : ''}*`, kind as KeyRule['own'])
     const [, namespace, resource, colon] =

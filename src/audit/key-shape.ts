@@ -30,7 +30,7 @@ function maskField(field: string): string {
   const masked = (field.length >= 36 ? field.replace(UUID, '*') : field).replace(PIECE, maskPiece)
   if (!masked.includes(OPAQUE)) return masked
   // Base64 has separators of its own, so only plain words at either end are taken to be outside the token.
-  const [before = ''] = /^[/{]?(?:(?:[a-z]{3,}|v\d+)[-_./={|#]+)*/.exec(masked) ?? []
+  const [before = ''] = /^\{?(?:\/(?=[a-z]{3,}\/))?(?:(?:[a-z]{3,}|v\d+)[-_./={|#]+)*/.exec(masked) ?? []
   const [after = ''] = /\}?(?:[-_./|#][a-z]{3,})*$/.exec(masked) ?? []
   return `${before}*${after}`
 }

@@ -10,6 +10,8 @@ export interface Band {
   maxMs: number
 }
 
+const bandOf = (ttlMs: number) => Math.floor(Math.log2(ttlMs + 1) * BANDS_PER_DOUBLING)
+
 function mergeBand(
   bands: Map<number, Band>,
   index: number,
@@ -51,7 +53,7 @@ export class KeyStats {
       return
     }
     this.longestMs = Math.max(this.longestMs, ttlMs)
-    mergeBand(this.bandsByIndex, Math.floor(Math.log2(ttlMs + 1) * BANDS_PER_DOUBLING), 1, ttlMs, ttlMs)
+    mergeBand(this.bandsByIndex, bandOf(ttlMs), 1, ttlMs, ttlMs)
   }
 
   addExpiry(second: number, forecast: Forecast): void {
@@ -71,6 +73,13 @@ export class KeyStats {
     for (const [second, keys] of other.expiries) {
       this.expiries.set(second, (this.expiries.get(second) ?? 0) + keys)
     }
+  }
+
+  /** How many keys would expire each second around this TTL, if those of its band were spread evenly. */
+  evenRateAt(ttlMs: number): number {
+    const { keys = 0, minMs = 0, maxMs = 0 } = this.bandsByIndex.get(bandOf(ttlMs)) ?? {}
+    // A band that is only one batch says nothing of the usual rate.
+    return maxMs - minMs > ttlMs / 25 ? (keys * 1000) / (maxMs - minMs) : 0
   }
 
   /** Shortest TTLs first. */

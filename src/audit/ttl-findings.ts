@@ -1,6 +1,5 @@
 import { formatDuration } from '../time/duration.js'
 import type { Group } from './census.js'
-import type { Cliff } from './forecast.js'
 import { namesLocks, namesSessions } from './key-words.js'
 import type { Finding } from './result.js'
 
@@ -58,55 +57,4 @@ export function extendedTtls(group: Group): Finding[] {
       fix: 'Do not call EXPIRE or GETEX on a hit, and use EXPIRE … NX on counters. If each extension comes with a new value, or is intended, list the pattern under "sliding" in a policy file.',
     },
   ]
-}
-
-/** A pattern is named if it holds this much of a cliff. */
-const CLIFF_SHARE = 0.1
-
-function sharesOf(cliff: Cliff, groups: Group[]) {
-  const shares = groups.map(({ pattern, own, stats }) => {
-    let keys = 0
-    for (let second = cliff.firstSecond; second <= cliff.lastSecond; second++)
-      keys += stats.expiries.get(second) ?? 0
-    return { pattern, own, keys }
-  })
-  const usual = cliff.usualPerSecond * (cliff.lastSecond - cliff.firstSecond + 1)
-  const named = shares.filter(
-    ({ keys }) => keys >= cliff.keys * CLIFF_SHARE + 1.5 * usual || keys >= cliff.keys,
-  )
-  return named.length > 0 ? named : [{ pattern: '*', own: undefined, keys: cliff.keys }]
-}
-
-/** One finding for each pattern, about its largest cliff. */
-export function expiryCliffs(cliffs: Cliff[], groups: Group[], startedAtMs: number): Finding[] {
-  const byPattern = new Map<
-    string,
-    { largest: ReturnType<typeof sharesOf>[number] & { cliff: Cliff }; count: number }
-  >()
-  for (const cliff of cliffs) {
-    for (const share of sharesOf(cliff, groups)) {
-      const { largest, count = 0 } = byPattern.get(share.pattern) ?? {}
-      const isLarger = largest === undefined || share.keys > largest.keys
-      byPattern.set(share.pattern, { largest: isLarger ? { ...share, cliff } : largest, count: count + 1 })
-    }
-  }
-  return [...byPattern.values()].map(({ largest: { pattern, own, keys, cliff }, count }) => {
-    const inMs = cliff.firstSecond * 1000
-    const spanMs = (cliff.lastSecond + 1) * 1000 - inMs
-    const at = new Date(startedAtMs + inMs).toISOString()
-    const when = `${formatDuration(inMs)} after the audit began (${at.slice(0, 19).replace('T', ' ')} UTC)`
-    const others = count > 1 ? ` This is the largest of ${count} cliffs.` : ''
-    return {
-      rule: 'expiry-cliff',
-      pattern,
-      keys,
-      message: `These keys all expire within ${formatDuration(spanMs)}, ${when}, so their reloads can reach the source together.${others}`,
-      fix: own
-        ? "Leave the resource's jitter at 'level', its default."
-        : 'Take a random 10% or more off each TTL. Never add to it, or answers get older than you allowed.',
-      at,
-      inMs,
-      spanMs,
-    }
-  })
 }

@@ -81,11 +81,14 @@ function repeatedPattern({ resources = {}, permanent = [] }: Policy): Problem | 
   return undefined
 }
 
-function misplacedList(data: unknown): Problem | undefined {
-  const section = ['classes', 'resources'].find((name) => Array.isArray(Object(data)[name]))
-  if (Array.isArray(data))
-    return { path: [], message: 'the file must have "resources:" at its top, not a list.' }
-  return section ? { path: [section], message: `${section} must be indented names, not a list.` } : undefined
+/** The schema takes a list for an object, and would complain of its indexes. */
+function misplacedList(value: unknown, path: string[] = []): Problem | undefined {
+  if (Array.isArray(value)) {
+    return { path, message: `${path.join('.') || 'the file'} must be lines of "name: value", not a list.` }
+  }
+  if (path.length === 2 || typeof value !== 'object') return undefined
+  const names = path.length === 0 ? ['classes', 'resources'] : Object.keys(value ?? {})
+  return names.map((name) => misplacedList(Object(value)[name], [...path, name])).find(Boolean)
 }
 
 /** @internal The first thing that keeps the data from being a policy. */

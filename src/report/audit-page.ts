@@ -67,7 +67,7 @@ export function auditPage(result: AuditResult): string {
     'TTL audit',
     html`<p><strong>${verdict(result)}</strong> ${scope(result)}, at ${startedAt.slice(0, 19).replace('T', ' ')} UTC.</p>
 <h2>Expiry forecast</h2>
-<p class="soft">When the present keys expire, if nothing renews them. Each one that is still wanted then costs a load.</p>
+<p class="soft">When the present keys expire, if nothing renews them. Each bar is the busiest second of its span.</p>
 ${forecastChart(result)}
 ${findings.length > 0 && html`<h2>Findings</h2>${alike(findings).map(findingsSection)}`}
 <h2>Checks</h2>
