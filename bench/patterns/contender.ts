@@ -21,7 +21,8 @@ const SESSION = { cookie: { originalMaxAge: null }, userId: 4217, note: 'x'.repe
 
 /** Goes through `items` in a scattered order, all equally often, so a batch never holds one twice. */
 function scatter(items: string[]): (n: number) => string {
-  return (n) => items[(n * 7919) % items.length] as string
+  const order = items.map((_, i) => items[(i * 7919) % items.length] as string)
+  return (n) => order[n % order.length] as string
 }
 
 const keyAt = scatter(Array.from({ length: KEYS }, (_, i) => `user:${i}`))

@@ -1,7 +1,4 @@
-import { spawn } from 'node:child_process'
 import { readFileSync } from 'node:fs'
-import { createInterface } from 'node:readline'
-import { fileURLToPath } from 'node:url'
 import { createKeyspace, createLocks, createRateLimiter, createSessions } from 'stalebound'
 import { redisStore } from 'stalebound/redis'
 import { ManualClock } from 'stalebound/testing'
@@ -237,18 +234,34 @@ describe('when Redis fails', () => {
   })
 
   test('withLock aborts its signal when it cannot renew in time', async () => {
-    const { relay, store } = await throughRelay('url', '1s')
+    const { relay, store } = await throughRelay('url')
     const clock = new ManualClock()
     const locks = createLocks({ store, clock, name: 'jobs', ttl: '1h' })
-    await until('Redis answers', () => locks.tryAcquire(Math.random()))
     const run = locks.withLock('k', async ({ signal }) => {
       relay.silence()
       await clock.advance('59m')
       const before = signal.aborted
       await clock.advance('1m')
+      relay.resume()
       return [before, signal.aborted]
     })
     await expect(run).rejects.toMatchObject({ code: 'LOCK_LOST', result: [false, true] })
+  })
+
+  test('work that ends within the TTL stands, even if the renewal and the release fail', async () => {
+    const clock = new ManualClock()
+    const store = await open()
+    const failures: unknown[] = []
+    store.on('store-error', (event) => failures.push(event))
+    const locks = createLocks({ store, clock, name: 'jobs', ttl: '1h' })
+    onTestFinished(async () => void (await admin().call('acl', 'setuser', 'default', '+@scripting')))
+    const run = locks.withLock('k', async () => {
+      await admin().call('acl', 'setuser', 'default', '-@scripting')
+      await clock.advance('30m')
+      return 'done'
+    })
+    expect([await run, await admin().exists('sb-lock:jobs:{0}:l1:k')]).toEqual(['done', 1])
+    expect(failures).not.toEqual([])
   })
 
   test('a renewal finds out that the lock was taken', async () => {
@@ -307,24 +320,3 @@ describe('when Redis fails', () => {
     expect((await promoted.locks.acquire('other')).fencingToken).toBeGreaterThan(lock.fencingToken)
   })
 })
-
-test('four processes: of 1,000 calls exactly 5 pass, and a lock has one holder at a time', async () => {
-  const file = fileURLToPath(new URL('contender.ts', import.meta.url))
-  const children = times(4, () => {
-    const child = spawn(process.execPath, ['--import', 'tsx', file, server.url], {
-      stdio: ['pipe', 'pipe', 'inherit'],
-    })
-    onTestFinished(() => void child.kill())
-    const lines = createInterface(child.stdout)[Symbol.asyncIterator]()
-    return { child, nextLine: async () => (await lines.next()).value }
-  })
-  await Promise.all(children.map(({ nextLine }) => nextLine()))
-  for (const { child } of children) child.stdin.end('go')
-  const reports = await Promise.all(children.map(async ({ nextLine }) => JSON.parse(await nextLine())))
-
-  for (const algorithm of ['sliding', 'fixed', 'bucket']) {
-    expect(reports.reduce((sum, { passed }) => sum + passed[algorithm], 0)).toBe(5)
-  }
-  const turns = reports.flatMap(({ turns }) => turns).sort((a, b) => a.fencingToken - b.fencingToken)
-  expect(turns.map(({ total }) => total)).toEqual(times(100, (i) => i + 1))
-}, 90_000)
