@@ -37,6 +37,13 @@ async function* unpacked(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> 
   }
 }
 
+/** Adds what stands between two line feeds: one line, unless carriage returns end lines too. */
+function addLines(lines: string[], text: string): string[] {
+  if (!text.includes('\r')) lines.push(text)
+  else for (const line of (text.endsWith('\r') ? text.slice(0, -1) : text).split('\r')) lines.push(line)
+  return lines
+}
+
 /** The lines of a stream, in batches. Each is decoded alone, so that no key pins a whole chunk. */
 export async function* readLines(source: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
   let lineCount = 0
@@ -63,12 +70,12 @@ export async function* readLines(source: AsyncIterable<Buffer>): AsyncGenerator<
     let start = 0
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
       if (start === 0) hold(chunk.subarray(0, end))
-      lines.push(start === 0 ? release() : chunk.toString('utf8', start, end))
+      addLines(lines, start === 0 ? release() : chunk.toString('utf8', start, end))
       lineCount++
       start = end + 1
     }
     hold(chunk.subarray(start))
     yield lines
   }
-  if (unfinishedBytes > 0) yield [release()]
+  if (unfinishedBytes > 0) yield addLines([], release())
 }

@@ -16,6 +16,7 @@ const FORMATS: readonly Format[] = [jsonLines, monitor, csv, meta, twitter, acce
 /** How many lines that are not blank may stand above the header or first row. */
 export const MAX_TITLE_LINES = 20
 const MAX_LISTED_BAD_LINES = 10
+const BOM = '\ufeff'
 const LONG_LINE = 512
 const BLANK = /^[\s,;|"]*$/
 
@@ -78,7 +79,7 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
 
   async *[Symbol.asyncIterator](): AsyncGenerator<TraceEvent[]> {
     for await (const lines of readLines(this.source)) {
-      for (const line of lines) this.readLine(line)
+      for (const line of lines) this.readLine(line.startsWith(BOM) ? line.slice(1) : line)
       if (this.held.length >= MAX_DISORDER * 1.25) yield this.release(this.held.length - MAX_DISORDER)
     }
     if (this.parser === undefined) throw this.unknownFormat()

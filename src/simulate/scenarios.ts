@@ -4,9 +4,7 @@ import { generate, MIXED_VOLATILITY, merge } from './workloads.js'
 /** Generated traffic, with the settings that suit it. The command line can override each. */
 export interface Scenario {
   summary: string
-  maxStaleness: string
-  targetStaleRatio?: string
-  warmUp?: string
+  defaults: { maxStaleness: string; targetStaleRatio?: string; warmUp?: string }
   durationMs: number
   events(seed: number): Iterable<TraceEvent>
 }
@@ -27,8 +25,7 @@ export function* loginCohort(users: number, durationMs: number): Generator<Trace
 export const SCENARIOS = {
   'top-of-the-minute': {
     summary: '10,000 users log in within one second, then each polls once a second',
-    maxStaleness: '60s',
-    warmUp: '1s',
+    defaults: { maxStaleness: '60s', warmUp: '1s' },
     durationMs: 200_000,
     events(seed) {
       const { durationMs } = this
@@ -38,7 +35,7 @@ export const SCENARIOS = {
   },
   'flash-crowd': {
     summary: 'a quiet catalogue, then 3 minutes at 30 times the traffic on 200 items that sell fast',
-    maxStaleness: '60s',
+    defaults: { maxStaleness: '60s' },
     durationMs: 20 * MINUTE_MS,
     events(seed) {
       const { durationMs } = this
@@ -58,8 +55,7 @@ export const SCENARIOS = {
   },
   'mixed-volatility': {
     summary: '1,000 keys that change from every 10 seconds to every 12 days',
-    maxStaleness: '1h',
-    targetStaleRatio: '1%',
+    defaults: { maxStaleness: '1h', targetStaleRatio: '1%' },
     durationMs: 2 * HOUR_MS,
     events(seed) {
       const { durationMs } = this
@@ -68,8 +64,7 @@ export const SCENARIOS = {
   },
   'one-rate': {
     summary: '1,000 keys that all change every 10 minutes, which leaves little to learn',
-    maxStaleness: '10m',
-    targetStaleRatio: '1%',
+    defaults: { maxStaleness: '10m', targetStaleRatio: '1%' },
     durationMs: HOUR_MS,
     events(seed) {
       const { durationMs } = this

@@ -1,10 +1,13 @@
 import { dsvFormat } from 'd3-dsv'
 import { BadLine } from './format.js'
 
-const DIALECTS = [',', ';', '\t', '|'].map((separator) => ({ separator, format: dsvFormat(separator) }))
-type Dialect = (typeof DIALECTS)[number]
+export const DIALECTS = [',', ';', '\t', '|'].map((separator) => ({
+  separator,
+  format: dsvFormat(separator),
+}))
+export type Dialect = (typeof DIALECTS)[number]
 
-const cellsOf = (line: string, { format }: Dialect) => format.parseRows(line)[0] ?? []
+export const cellsOf = (line: string, { format }: Dialect) => format.parseRows(line)[0] ?? []
 
 /** A header line, and how to split the rows below it. */
 export class Columns {
@@ -17,7 +20,7 @@ export class Columns {
   /** Reads the line as a header, with whichever separator gives it all the `required` titles. */
   static find(line: string, required: readonly string[]): Columns | undefined {
     return DIALECTS.map((dialect) => {
-      const titles = cellsOf(line.replace(/^\ufeff/, ''), dialect).map((title) => title.trim().toLowerCase())
+      const titles = cellsOf(line, dialect).map((title) => title.trim().toLowerCase())
       return new Columns(dialect, titles)
     }).find(({ titles }) => required.every((title) => titles.includes(title)))
   }
@@ -37,10 +40,6 @@ export class Columns {
   split(line: string): string[] | undefined {
     const cells = cellsOf(line, this.dialect)
     if (line.includes('"')) this.checkQuotes(line)
-    const carriageReturn = line.indexOf('\r')
-    if (carriageReturn >= 0 && line.slice(carriageReturn).trim() !== '') {
-      throw new BadLine('it holds a carriage return. Save the file with LF or CRLF line ends.')
-    }
     if (cells.length > this.titles.length && cells.slice(this.titles.length).join('').trim() !== '') {
       throw new BadLine(
         `it has ${cells.length} cells, and the header has ${this.titles.length}. ` +
@@ -56,7 +55,7 @@ export class Columns {
       if (at > 0 && line[at - 1] !== this.separator) continue
       at = line.indexOf('"', at + 1)
       while (at >= 0 && line[at + 1] === '"') at = line.indexOf('"', at + 2)
-      if (at < 0 || ![this.separator, '\r', undefined].includes(line[at + 1])) {
+      if (at < 0 || (line[at + 1] ?? this.separator) !== this.separator) {
         throw new BadLine(
           'a quoted cell must end with its quote, on the same line. Double any quote inside it.',
         )

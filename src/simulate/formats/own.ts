@@ -45,7 +45,7 @@ export const csv: Format = {
 function parseObject(line: string): Record<string, unknown> {
   let row: unknown
   try {
-    row = JSON.parse(line.trim())
+    row = JSON.parse(line)
   } catch {
     throw new BadLine('it is not JSON. Each line must be one whole object.')
   }
@@ -59,7 +59,9 @@ function textField(row: Record<string, unknown>, name: string): string {
     throw new BadLine('the key is a number too large to read exactly. Write it as a string.')
   }
   if (typeof value === 'string' || typeof value === 'number') return String(value)
-  throw new BadLine(`"${name}" is ${describe(value)}. Each object needs a time, an op and a key.`)
+  throw new BadLine(
+    `"${name}" is ${value === undefined ? 'missing' : describe(value)}. Each object needs a time, an op and a key.`,
+  )
 }
 
 export const jsonLines: Format = {

@@ -1,0 +1,214 @@
+import { describe, expect, test } from 'vitest'
+import { lines, read } from './read.js'
+
+describe('our CSV', () => {
+  test.each(
+    Object.entries({
+      plain: lines('time,op,key', '1,read,é', '2.5,write,b'),
+      'a BOM, CRLF and no last line end': '\ufeff"time",op,key\r\n1,read,é\r\n2.5,write,"b"',
+      'carriage returns': 'time,op,key\r1,read,é\r2.5,write,b\r',
+      'semicolons and decimal commas': lines('time;op;key', '1;read;é', '2,5;write;b'),
+      'tabs and an empty first column': lines('\ttime\top\tkey', '\t1\tread\té', '\t2.5\twrite\tb'),
+      'other letter case and spaces': lines('Time, OP, Key', '1, Read, é', '2.5, WRITE, b '),
+      'other and more columns': lines('key,who,op,time,', 'é,"x, y",read,1,', 'b,,write,2.5,,'),
+      'a title and empty rows': lines('Export,,', '', 'time,op,key', ',,', '1,read,é', ' ', '2.5,write,b'),
+      'two files joined': lines('time,op,key', '1,read,é', 'time,op,key', '2.5,write,b'),
+      'a version': lines('time,op,key,stalebound_v1', '1,read,é,', '2.5,write,b,'),
+    }),
+  )('with %s', async (_, text) => {
+    expect((await read(text)).rows).toEqual(['1000 read é', '2500 write b'])
+  })
+
+  test('keys may hold separators and quotes', async () => {
+    const { events } = await read(lines('time,op,key', '1,read,"a,""b"""', '1,read,5" disk', '1,read,a;b|c'))
+    expect(events.map(({ key }) => key)).toEqual(['a,"b"', '5" disk', 'a;b|c'])
+  })
+
+  test.each([
+    '1714564800.25',
+    '1.71456480025e9',
+    '2024-05-01T12:00:00.25Z',
+    '2024-05-01 12:00:00.250',
+    '2024/5/1 12:00:00.250 UTC',
+    '2024-05-01T17:30:00.250+05:30',
+    '2024-04-30t23:00:00.250000-13',
+    '01/May/2024:14:00:00.25 +0200',
+  ])('the time %s', async (time) => {
+    expect((await read(lines('time,op,key', `${time},read,a`))).rows).toEqual(['1714564800250 read a'])
+  })
+
+  test('times in another unit need the option', async () => {
+    const text = lines('time,op,key', '1714564800250,read,a')
+    await expect(read(text)).rejects.toThrow(/Line 2: .*too large.*--time-unit/)
+    expect((await read(text, { timeUnit: 'ms' })).rows).toEqual(['1714564800250 read a'])
+  })
+
+  test.each([
+    [',read,a', 'the time is ""'],
+    ['0x10,read,a', 'the time is "0x10"'],
+    ['01/02/2024 10:00,read,a', 'or ISO 8601'],
+    ['2023-02-29T00:00:00Z,read,a', 'not on the calendar'],
+    ['2023-02-01T10:60:00Z,read,a', 'not on the calendar'],
+    ['1.71456E+09,read,a', 'lost digits'],
+    ['1,get,a', 'the op is "get". Expected one of: read, write'],
+    ['1,read', 'the key is empty'],
+    ['1,read,a,b', 'it has 4 cells, and the header has 3'],
+    ['1,read,"a', 'a quoted cell must end'],
+    ['1,read,"a"b', 'a quoted cell must end'],
+  ])('refuses %j', async (row, cause) => {
+    const failure = await read(lines('time,op,key', '', '1,read,a', row)).catch((error) => error)
+    expect(failure).toMatchObject({ code: 'INVALID_TRACE', message: expect.stringMatching(/^Line 4: /) })
+    expect(failure.message).toContain(cause)
+  })
+
+  test.each([
+    ['time,op,key,stalebound_v2\n', 'Upgrade stalebound'],
+    ['time,op,key,key\n', 'two columns are named "key"'],
+    ['time,path\n1,a\n', 'needs a header with the columns time, op and key'],
+    ['\n\n', 'is empty'],
+    [Buffer.from('\ufefftime,op,key\n1,read,a\n', 'utf16le'), 'not UTF-8'],
+    [Buffer.from('time,op,key\n1,read,é\n', 'latin1'), 'Line 2: the key is not UTF-8'],
+  ])('refuses the file %#', async (text, cause) => {
+    await expect(read(text, {})).rejects.toThrow(cause)
+  })
+})
+
+test('JSON Lines', async () => {
+  const text = lines(
+    '\ufeff{"time":1,"op":"read","key":42,"more":{}}',
+    '{"Time":"1970-01-01T00:00:02Z","Op":"WRITE","Key":"a"}',
+    '{"time":3,"op":"read"}',
+    '[1]',
+    '{"time":3,"op":"read","key":12345678901234567890}',
+    '{"time":3,',
+  )
+  const { rows, summary } = await read(text, { skipBadLines: true })
+  expect(rows).toEqual(['1000 read 42', '2000 write a'])
+  expect(summary.badLines.map(({ line, cause }) => `${line} ${cause.split('.')[0]}`)).toEqual([
+    '3 "key" is missing',
+    '4 it is an array',
+    '5 the key is a number too large to read exactly',
+    '6 it is not JSON',
+  ])
+})
+
+test('access logs', async () => {
+  const entry = (second, request, status = 200) =>
+    `192.0.2.1 - - [01/Jan/1970:01:00:0${second} +0100] "${request}" ${status} 12 "-" "Agent \\"x\\" [1]"`
+  const { rows, summary } = await read(
+    lines(
+      entry(3, 'GET /a?b=1 HTTP/1.1'),
+      entry(1, 'HEAD /a HTTP/2.0', 404),
+      'shop.example:443 2001:db8::1 - ann [1970-01-01T00:00:04+00:00] "GET /a b\\"c" 200 -',
+      entry(5, 'PUT /a HTTP/1.1', 204),
+      entry(6, 'DELETE /a HTTP/1.1', 403),
+      entry(7, 'POST /login HTTP/1.1'),
+      entry(8, '\\x16\\x03\\x01', 400),
+      entry(8, '', 400),
+    ),
+  )
+  expect(rows).toEqual(['1000 read /a', '3000 read /a?b=1', '4000 read /a b\\"c', '5000 write /a'])
+  expect(summary).toMatchObject({
+    format: 'access log',
+    reordered: 1,
+    ignored: { 'failed writes': 1, 'POST requests': 1, 'other or malformed requests': 2 },
+  })
+})
+
+test("Twitter's format: each miss explains one set, for a short while", async () => {
+  const { rows, summary } = await read(
+    lines(
+      '0,a,b,3,0,1,get,0',
+      '0,a,b,3,0,2,get,0',
+      '1,a,b,3,9,1,add,60',
+      '1,a,b,3,9,2,set,60',
+      '2,a,b,3,9,2,set,60',
+      '3,c,1,9,1,gets,0',
+      '3,c,1,9,1,cas,60',
+      '4,d,1,0,1,get,0',
+      '15,d,1,9,1,set,60',
+      '16,d,1,0,1,delete,0',
+    ),
+  )
+  expect(rows).toEqual([
+    ...['0 read a,b', '0 read a,b', '2000 write a,b'],
+    ...['3000 read c', '3000 write c'],
+    ...['4000 read d', '15000 write d', '16000 write d'],
+  ])
+  expect(summary.ignored).toEqual({ 'refills after a miss': 2 })
+})
+
+test("Twitter's format, saved by a spreadsheet", async () => {
+  expect((await read(lines('"1";"a,b";3.0;9.0;1; GET;0;'))).rows).toEqual(['1000 read a,b'])
+})
+
+describe("Meta's format", () => {
+  const header = 'op_time,key,key_size,op,op_count,size,cache_hits,ttl'
+
+  test('a row stands for op_count operations, and a refill may precede its miss', async () => {
+    const { rows, summary } = await read(
+      lines(
+        header,
+        '1,a,8,SET,1,9,0,60',
+        '1,a,8,GET,3,9,2,0',
+        '1,b,8,SET_LEASE,1,9,0,60',
+        '2,a,8,GET_LEASE,1,9,1,0',
+        '2,b,8,DELETE,2,0,0,0',
+        '2,a,8,SET,1,9,0,60',
+      ),
+    )
+    expect(rows).toEqual(['1000 read a ×3', '2000 read a', '2000 write b ×2', '2000 write a'])
+    expect(summary.ignored).toEqual({ 'refills after a miss': 2 })
+  })
+
+  test('op_count has a limit', async () => {
+    expect((await read(lines(header, '1,a,8,GET,1000000,9,0,0'))).rows).toEqual(['1000 read a ×1000000'])
+    await expect(read(lines(header, '1,a,8,GET,1000001,9,0,0'))).rejects.toThrow('from 1 to 1000000')
+  })
+})
+
+describe('MONITOR', () => {
+  const command = (time, words, client = '0 127.0.0.1:5000') =>
+    `${time}.000000 [${client}] ${words.replace(/\S+/g, '"$&"')}`
+
+  test('commands with several keys, databases, scripts and escapes', async () => {
+    const { rows, summary } = await read(
+      lines(
+        'OK',
+        command(1, 'MGET a b', '0 [::1]:5000'),
+        command(2, 'hget a field', '3 lua'),
+        command(3, 'mset c 1 d 2'),
+        command(4, 'del a b'),
+        command(5, 'auth secret'),
+        String.raw`6.000000 [0 unix:/run/redis.sock] "get" "x \"y\" \\"`,
+      ),
+    )
+    expect(rows).toEqual([
+      ...['1000 read a', '1000 read b', '2000 read a (db 3)'],
+      ...['3000 write c', '3000 write d', '4000 write a', '4000 write b'],
+      String.raw`6000 read x \"y\" \\`,
+    ])
+    expect(summary.ignored).toEqual({ 'other commands': 1 })
+  })
+
+  test.each([
+    ['set k v EX 10', 9, 1],
+    ['set k v EX 10', 11, 0],
+    ['set k ex px 10000', 11, 0],
+    ['setex k 10 v', 11, 0],
+    ['set k v exat 20', 19, 1],
+    ['set k v', 99, 1],
+    ['hset k f v;expire k 10', 11, 0],
+    ['set k v;flushall', 2, 0],
+  ])('after "%s", a get and a set at %i s show %i change', async (fill, second, changes) => {
+    const filling = ['get k', ...fill.split(';')].map((words) => command(1, words))
+    const { events } = await read(lines(...filling, command(second, 'get k'), command(second, 'set k v')))
+    expect(events.filter(({ op }) => op === 'write')).toHaveLength(changes)
+  })
+
+  test('a line that is cut short is refused without its words', async () => {
+    const failure = await read(`${command(1, 'get a')}\n2.0 [0 lua] "auth" "secr`).catch((error) => error)
+    expect(failure.message).toMatch(/^Line 2: .*cut short/)
+    expect(failure.message).not.toContain('secr')
+  })
+})
