@@ -27,6 +27,7 @@ export class Flight {
   lease: Lease | undefined = undefined
   /** On Redis: whether it loads without a lease because Redis failed. */
   isCutOff = false
+  private hasResult = false
   private startedAt = 0
   private loadOrder = 0
   private finished: (() => void) | undefined = undefined
@@ -53,7 +54,8 @@ export class Flight {
 
   join(read: Read): void {
     this.reads.push(read)
-    if (this.isMiss) this.core.reader.noteMiss(read)
+    // One that joins while the result is being stored will find it cached.
+    if (this.isMiss && !this.hasResult) this.core.reader.noteMiss(read)
   }
 
   /** Spoils the older flights for the key too. */
@@ -95,6 +97,7 @@ export class Flight {
       return
     }
     this.answerThose((read) => read.order < this.loadOrder && this.answer(read, snapshot))
+    this.hasResult = true
     this.runInBackground()
     const waiting = this.reads.length
     core.tier?.store(lease, this.isSpoilt ? undefined : snapshot, this.startedAt, (stored) =>
@@ -174,8 +177,10 @@ export class Flight {
   private answer(read: Read, snapshot: Snapshot): boolean {
     const ageMs = read.startedAt - snapshot.since
     if (read.allows(snapshot.since) || (snapshot.isStale && ageMs < read.terms.fallbackAgeMs)) {
+      this.core.reader.noteMiss(read)
       this.core.reader.answer(read, snapshot, 'load', snapshot.isStale)
     } else if (read.order < this.loadOrder && this.startedAt - snapshot.since >= read.terms.budgetMs) {
+      this.core.reader.noteMiss(read)
       this.core.reader.fallBack([read], this.overBudget(snapshot.since, read.terms.budgetMs))
     } else {
       return false
