@@ -1,8 +1,10 @@
 import slotOf from 'cluster-key-slot'
-import { describe, test } from 'vitest'
+import { describe, test, vi } from 'vitest'
 import { combinations, connect } from '../support/clients.js'
 import { startCluster, startSentinel, until } from '../support/servers.js'
 import { failureOf, listen, PATIENT, QUICK, record, untilSkipped, untilWritable, write } from './support.js'
+
+vi.setConfig({ testTimeout: 90_000 })
 
 const count = { source: "return redis.call('INCR', KEYS[1])" }
 
@@ -90,7 +92,7 @@ describe.concurrent('Sentinel', () => {
   test.for(['running', 'dead'])(
     'calls and subscriptions move on from a %s primary',
     async (state, context) => {
-      const sentinel = await startSentinel()
+      const sentinel = await startSentinel({ downAfterMs: 60_000 })
       const onEach = await connectAll(context, sentinel, QUICK)
       const news = new Map<string, any>(await onEach(({ link, name }) => [name, listen(link, name)]))
       await onEach(({ name }) => news.get(name).untilLive())

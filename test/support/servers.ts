@@ -227,14 +227,15 @@ function reshape(nodes: ServerNode[]) {
 }
 
 /** A primary, a replica and one sentinel. `port` is the sentinel's, and `name` is the primary's name there. */
-export function startSentinel({ flavor = 'redis8', args = [] }: ServerOptions = {}) {
+export function startSentinel(options: ServerOptions & { downAfterMs?: number } = {}) {
+  const { flavor = 'redis8', args = [], downAfterMs = 5000 } = options
   return assemble(async (start) => {
     const primary = await start({ flavor, args: () => [...DATA_ARGS, ...args] })
     const replicaArgs = () => [...DATA_ARGS, '--replicaof', HOST, String(primary.port), ...args]
     const nodes = [primary, await start({ flavor, args: replicaArgs })]
     const config = [
       `sentinel monitor ${SENTINEL_NAME} ${HOST} ${primary.port} 1`,
-      `sentinel down-after-milliseconds ${SENTINEL_NAME} 5000`,
+      `sentinel down-after-milliseconds ${SENTINEL_NAME} ${downAfterMs}`,
       `sentinel failover-timeout ${SENTINEL_NAME} 5000`,
     ].join('\n')
     await until('the replica has synced', () => hasSynced(nodes[1]!))
@@ -260,7 +261,8 @@ export function startSentinel({ flavor = 'redis8', args = [] }: ServerOptions = 
       primaryNode,
       /** Promotes the replica. If the old primary still runs, waits until it follows the new one. */
       async failover(): Promise<void> {
-        const old = await primaryNode()
+        // The sentinel may already have replaced a primary that is dead.
+        const old = nodes.find((node) => node.state !== 'running') ?? (await primaryNode())
         await until('the sentinel has promoted the replica', async () => {
           if ((await primaryNode()) !== old) return true
           await ask('failover', SENTINEL_NAME)

@@ -1,6 +1,6 @@
 // Drivers for a user's node-redis 5 or 6 client.
 import type { EventEmitter } from 'node:events'
-import { SetupError } from '../faults.js'
+import { isOutage, SetupError } from '../faults.js'
 import { ClientDriver } from './client-driver.js'
 import {
   asScript,
@@ -201,13 +201,17 @@ export class NodeRedisSentinelDriver extends NodeRedisClientDriver<NodeRedisSent
       },
       subscribe(channel) {
         channels.add(channel)
-        return client.subscribe(channel, listener)
+        return client.subscribe(channel, listener).catch((error) => {
+          if (!isOutage(error)) channels.delete(channel)
+          throw error
+        })
       },
       unsubscribe(channel) {
         channels.delete(channel)
         return client.unsubscribe(channel, listener)
       },
-      ping: async () => {},
+      // The client can lose its subscriptions in a failover. If it has not, this sends nothing.
+      ping: () => Promise.all([...channels].map((channel) => client.subscribe(channel, listener))),
       close() {
         for (const channel of channels) client.unsubscribe(channel, listener).catch(ignore)
       },
