@@ -1,5 +1,6 @@
 import { ExpiringTable, type TableKey } from '../memory/table.js'
 import { HeatStrategy } from '../policy/heat.js'
+import { LearnedStrategy } from '../policy/learned/strategy.js'
 import { Leveller } from '../policy/levelling.js'
 import type { Tracker, TtlStrategy } from '../policy/strategy.js'
 import type { Clock } from '../time/clock.js'
@@ -28,6 +29,7 @@ export class Expiry {
     this.longestTtlMs = 'ms' in ttl ? ttl.ms : budgetMs
     this.leveller = new Leveller(this.longestTtlMs)
     if (ttl.strategy === 'heat') this.strategy = new HeatStrategy(ttl, budgetMs)
+    if (ttl.strategy === 'learned') this.strategy = new LearnedStrategy(ttl, budgetMs, random, clock.now())
     // With `maxBytes`, nothing else bounds the number of keys.
     const maxTrackers = settings.maxBytes === undefined ? maxEntries : Math.min(maxEntries, 100_000)
     this.trackers = this.strategy && new ExpiringTable({ clock, maxEntries: maxTrackers, whenFull: 'evict' })

@@ -109,7 +109,7 @@ export class Reader {
     const { meter } = this.core
     const ageMs = Math.max(0, read.startedAt - snapshot.since)
     read.resolve(read.terms.wantsAnswer ? ({ snapshot, source, isStale } satisfies Answer) : snapshot.value)
-    if (read.isMiss) {
+    if (read.isMiss || source === 'load') {
       meter.served(ageMs)
     } else {
       read.batch?.decided()

@@ -9,7 +9,7 @@ import {
   parseShare,
 } from '../options.js'
 import type { HeatSettings } from '../policy/heat.js'
-import type { LearnedSettings } from '../policy/learned.js'
+import type { LearnedSettings } from '../policy/learned/strategy.js'
 import { formatDuration, parseDuration, parseLifetime } from '../time/duration.js'
 import type { HeatTtl, LearnedTtl, ResourceOptions } from './options.js'
 

@@ -1,0 +1,139 @@
+import type { StaleEstimate } from '../strategy.js'
+
+const T = (name: string, value: number) => Number(process.env[name] ?? value)
+/** The ledger forgets over this many budgets, or this many allowed stale reads, whichever takes longer. */
+const MEMORY = { budgets: 2, staleReads: 2000 }
+/** An excess of this share of the remembered allowance multiplies the price by e. */
+const SLUGGISHNESS = T('SLUG', 0.1)
+const LEAST_SLUGGISHNESS = T('LS', 8)
+/** An excess is made up for over this share of the memory. */
+const PAYBACK = T('PAY', 0.4)
+/** Spot checks add at most this share to the loads, after the first few, and touch at most this share of hits. */
+const SPOT_CHECKS = { ofLoads: 0.03, first: 30, ofHits: 0.1 }
+const READS_PER_STEP = 32
+
+/** Compares what was found with what was predicted, over the recent past. */
+class Calibration {
+  samples = 0
+  private found = 0
+  private predicted = 0
+
+  constructor(private readonly doubt: number) {}
+
+  get factor(): number {
+    return (this.found + this.doubt) / (this.predicted + this.doubt)
+  }
+
+  add(found: number, predicted: number): void {
+    this.samples++
+    this.found += found
+    this.predicted += predicted
+  }
+
+  fade(kept: number): void {
+    this.samples *= kept
+    this.found *= kept
+    this.predicted *= kept
+  }
+}
+
+/**
+ * Estimates how many reads are stale, and sets the price of one so as to hold the target.
+ *
+ * Each hit is charged its predicted chance of being stale at once, and the next reload corrects the charge.
+ * Many values are never reloaded, and those may behave differently. So hits on values that are unlikely to
+ * be are spot-checked against the source, which calibrates their charges.
+ */
+export class Ledger {
+  price: number
+  /** The chance that a hit which no reload is likely to judge is spot-checked. */
+  spotCheckChance = SPOT_CHECKS.ofHits
+  /** Changes found by spot checks, against those predicted. */
+  readonly unjudged = new Calibration(1)
+  /** Changes found by the last few hundred reloads, against those predicted. */
+  readonly surprise = new Calibration(5)
+  private readonly recent = { reads: 0, stale: 0, loads: 0, judgedHits: 0, unjudgedHits: 0, excess: 0 }
+  private newReads = 0
+  private newStale = 0
+  private changesInARow = 0
+
+  constructor(
+    private readonly target: number,
+    private readonly budgetMs: number,
+    private steppedAt: number,
+  ) {
+    this.price = T('P0', 0.1) / target
+  }
+
+  read(staleChance: number, now: number): void {
+    this.newStale += staleChance
+    if (++this.newReads >= READS_PER_STEP) this.step(now)
+  }
+
+  unjudgedHit(): void {
+    this.recent.unjudgedHits++
+  }
+
+  loaded(): void {
+    this.recent.loads++
+  }
+
+  /** A reload showed whether the value had changed. */
+  compared(hasChanged: boolean, predicted: number): void {
+    this.changesInARow = hasChanged ? this.changesInARow + 1 : 0
+    this.surprise.fade(Math.exp(-Math.max(predicted, hasChanged ? 1 : 0) / T('SM', 50)))
+    this.surprise.add(hasChanged ? 1 : 0, predicted)
+  }
+
+  judged(hits: number, correction: number): void {
+    this.recent.judgedHits += hits
+    this.newStale += correction
+  }
+
+  /** Keeps processes that share the reads from drifting to different prices. */
+  heardOf(price: number): void {
+    this.price *= (price / this.price) ** 0.002
+  }
+
+  estimate(): StaleEstimate {
+    const reads = this.recent.reads + this.newReads
+    const ratio = Math.min(1, Math.max(0, (this.recent.stale + this.newStale) / (reads || 1)))
+    return { ratio, doubt: this.doubt(reads) }
+  }
+
+  private doubt(reads: number): string | undefined {
+    const { judgedHits, unjudgedHits } = this.recent
+    const enough = 3 / this.target
+    if (this.changesInARow >= 100) {
+      return 'every reload finds a change. If a field differs on every load, give the strategy a fingerprint'
+    }
+    if (this.unjudged.samples >= enough) return undefined
+    if (unjudgedHits > reads / 4) return 'many values are never reloaded, and too few have been spot-checked so far'
+    return judgedHits < enough ? 'too few values have been reloaded and compared so far' : undefined
+  }
+
+  private step(now: number): void {
+    const { recent, target, newReads, newStale } = this
+    const fading = Math.min((now - this.steppedAt) / (MEMORY.budgets * this.budgetMs), (newReads * target) / MEMORY.staleReads)
+    const kept = Math.exp(-Math.max(0, fading))
+    const excess = newStale - target * newReads
+    recent.reads = recent.reads * kept + newReads
+    recent.stale = recent.stale * kept + newStale
+    recent.loads *= kept
+    recent.judgedHits *= kept
+    recent.unjudgedHits *= kept
+    this.unjudged.fade(kept)
+
+    const allowance = target * recent.reads
+    // A quiet past earns little credit: users expect the target to hold from now on, not on average.
+    recent.excess = Math.max(-0.02 * allowance, recent.excess * kept + excess)
+    const payback = (recent.excess * newReads) / (PAYBACK * recent.reads)
+    const price = this.price * Math.exp((excess + payback) / (LEAST_SLUGGISHNESS + SLUGGISHNESS * allowance))
+    this.price = Math.min(100 / target, Math.max(Math.min(1, 0.01 / target), price))
+
+    const affordable = SPOT_CHECKS.ofLoads * recent.loads + SPOT_CHECKS.first
+    this.spotCheckChance = Math.min(SPOT_CHECKS.ofHits, affordable / (recent.unjudgedHits + 1) / 2)
+    this.newReads = this.newStale = 0
+    this.steppedAt = now
+  }
+}

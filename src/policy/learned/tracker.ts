@@ -1,0 +1,220 @@
+import { fingerprint } from '../fingerprint.js'
+import { type KeyEstimates, Tracker } from '../strategy.js'
+import type { ChangeRates, Evidence } from './change-rates.js'
+import type { Ledger } from './ledger.js'
+
+/** What the keys of one resource share. */
+export interface Learner {
+  readonly settings: { readonly target: number; readonly fingerprint: ((value: unknown) => unknown) | undefined }
+  readonly budgetMs: number
+  readonly rates: ChangeRates
+  readonly ledger: Ledger
+  /** About how many processes share the reads: this one does that share of the loads. */
+  readonly processes: number
+  random(): number
+  countLoads(own: number, byOthers: number): void
+}
+
+const T = (name: string, value: number) => Number(process.env[name] ?? value)
+/** The share of a key's past that it keeps at each change, and of its read rate's past at each load. */
+const KEPT_AT_CHANGE = T('KC', 0.75)
+const KEPT_AT_LOAD = T('KL', 0.9)
+/** At its best TTL a value costs about one load in stale reads. One that costs this many is reloaded early. */
+const MOST_COST = T('MC', 2.5)
+const NOTE_FIELDS = 7
+
+export class LearnedTracker extends Tracker implements Evidence {
+  /** The chance that a hit is stale, per millisecond of its age. */
+  private risk = 0
+  /** Whether a reload is likely to show if the current value's hits were stale. */
+  private isJudged = false
+  /** The sum of hit ages at which the current value has cost too much. */
+  private mostHitAgesMs = Infinity
+  private since = 0
+  /** Undefined when there is no value to compare the next one with. */
+  private print: number | undefined = undefined
+  private spotCheckAgeMs = -1
+  /** How many values and changes all processes have seen. */
+  private generation = 0
+  private adoptedNote = ''
+  quietTime = 0
+  changes = 0
+  changedTime = 0
+  private reads = 0
+  private chosenMs = 0
+  private chosenAtPrice = 0
+
+  constructor(
+    private readonly learner: Learner,
+    private readsCountedTo: number,
+    private readingMs: number,
+  ) {
+    super()
+    this.since = readsCountedTo
+  }
+
+  override hit(ageMs: number): boolean {
+    super.hit(ageMs)
+    const { ledger } = this.learner
+    if (this.isJudged) {
+      ledger.read(this.risk * ageMs, this.since + ageMs)
+    } else {
+      ledger.read(this.unjudgedRisk(ageMs) * ledger.unjudged.factor, this.since + ageMs)
+      ledger.unjudgedHit()
+      if (this.spotCheckAgeMs < 0 && this.learner.random() < ledger.spotCheckChance) {
+        this.spotCheckAgeMs = ageMs
+        return true
+      }
+    }
+    if (this.hitAgesMs < this.mostHitAgesMs) return false
+    this.mostHitAgesMs *= 2
+    return true
+  }
+
+  missed(now: number): void {
+    this.reads++
+    this.learner.ledger.read(0, now)
+  }
+
+  loaded(value: unknown, since: number, now: number): void {
+    const { settings, rates, ledger, budgetMs } = this.learner
+    const print = fingerprint(settings.fingerprint ? settings.fingerprint(value) : value)
+    const gap = Math.max(1, since - this.since) / budgetMs
+    if (this.print !== undefined) {
+      const hasChanged = print !== this.print
+      this.judge(hasChanged, since)
+      if (hasChanged) this.addChange(0, gap)
+      else this.quietTime += gap
+    }
+    ledger.loaded()
+    this.learner.countLoads(1, 0)
+    this.generation++
+    this.begin(print, since, now)
+
+    const ttl = rates.bestTtl(this.readRate(now) * budgetMs, this.price())
+    this.choose(Math.max(1, Math.floor(ttl * budgetMs)))
+  }
+
+  adopt(note: string, since: number, now: number): void {
+    if (note === this.adoptedNote) return
+    this.adoptedNote = note
+    const numbers = note.split(' ').map(Number)
+    if (numbers.length !== NOTE_FIELDS || !numbers.every((number) => number >= 0 && number < Infinity)) return
+    const [print = 0, generation = 0, quietTime = 0, changes = 0, changedTime = 0, ttlMs = 0, price = 0] = numbers
+    const isKnown = print >>> 0 === (this.print ?? -1) >>> 0 && generation === this.generation
+    if (isKnown || (this.print !== undefined && since < this.since) || price === 0) return
+
+    if (this.print !== undefined) this.judge((print | 0) !== this.print, since)
+    this.learner.countLoads(0, this.generation === 0 ? 1 : Math.max(1, generation - this.generation))
+    this.learner.ledger.heardOf(price)
+    this.generation = generation
+    this.quietTime = quietTime
+    this.changes = changedTime > 0 ? changes : 0
+    this.changedTime = changedTime
+    this.begin(print | 0, since, now)
+    this.choose(Math.max(1, ttlMs))
+  }
+
+  note(): string {
+    const estimates = [this.quietTime, this.changes, this.changedTime, this.chosenMs, this.learner.ledger.price]
+    return `${(this.print ?? 0) >>> 0} ${this.generation} ${estimates.map((n) => Number(n.toPrecision(3))).join(' ')}`
+  }
+
+  changed(now: number): void {
+    // Unlike a reload, a write tells when the change came.
+    const gap = Math.max(1, now - this.since) / this.learner.budgetMs
+    this.addChange(gap, gap / 100)
+    this.generation++
+    this.since = now
+    this.print = undefined
+    this.isJudged = false
+  }
+
+  ttlMs(): number {
+    // When stale reads become dearer, values that are already cached go sooner too.
+    const share = Math.sqrt(this.chosenAtPrice / this.price())
+    return share > 0.8 ? this.chosenMs : Math.max(1, Math.floor(this.chosenMs * share))
+  }
+
+  reviewAfterMs(): number {
+    return this.learner.budgetMs / 32
+  }
+
+  estimates(now: number): KeyEstimates {
+    const { rates, budgetMs, ledger } = this.learner
+    rates.consider(this)
+    return {
+      readsPerSecond: this.readRate(now) * 1000,
+      changesEveryMs: Math.round(budgetMs / rates.typicalRate()),
+      observations: Math.max(0, this.generation - 1),
+      staleReadPrice: ledger.price,
+    }
+  }
+
+  /** The ledger's price, corrected for how far the predictions have been off. */
+  private price(): number {
+    const { price, unjudged, surprise } = this.learner.ledger
+    return price * (this.isJudged ? Math.max(1, surprise.factor / 1.3) : unjudged.factor)
+  }
+
+  /** Never quite zero, so that spot checks can scale it up. */
+  private unjudgedRisk(ageMs: number): number {
+    const { settings } = this.learner
+    return Math.max(this.risk, settings.target / 10 / this.chosenMs) * ageMs
+  }
+
+  private readRate(now: number): number {
+    const timeMs = this.readingMs + now - this.readsCountedTo
+    return (this.learner.processes * (this.reads + this.hits)) / Math.max(1, timeMs)
+  }
+
+  /** Settles the hits on the old value, now that it is known whether it changed. */
+  private judge(hasChanged: boolean, since: number): void {
+    const { rates, ledger, budgetMs } = this.learner
+    const gapMs = Math.max(1, since - this.since)
+    const isSpotCheck = this.spotCheckAgeMs >= 0
+    rates.consider(this)
+    const chance = rates.changeChance(gapMs / budgetMs)
+    ledger.compared(hasChanged, chance)
+    if (this.isJudged && this.hits > 0) {
+      const staleShare = hasChanged ? rates.changeChance(this.hitAgesMs / this.hits / budgetMs) / chance : 0
+      ledger.judged(this.hits, this.hits * Math.min(1, staleShare) - this.risk * this.hitAgesMs)
+    } else if (isSpotCheck && gapMs <= this.spotCheckAgeMs * 1.1 + 50) {
+      ledger.unjudged.add(hasChanged ? 1 : 0, this.unjudgedRisk(this.spotCheckAgeMs))
+    }
+    // A key that has come back by itself will probably do so again.
+    this.isJudged ||= !isSpotCheck
+  }
+
+  private addChange(quietTime: number, changedTime: number): void {
+    // When the whole resource changes more than predicted, the past says less.
+    const kept = KEPT_AT_CHANGE / Math.max(1, this.learner.ledger.surprise.factor / 1.3)
+    this.quietTime = (this.quietTime + quietTime) * kept
+    this.changes = this.changes * kept + 1
+    this.changedTime = this.changedTime * kept + changedTime
+  }
+
+  /** Starts on a new value, and selects this key in the shared rates. */
+  private begin(print: number, since: number, now: number): void {
+    const { rates } = this.learner
+    this.reads = (this.reads + this.hits) * KEPT_AT_LOAD
+    this.readingMs = (this.readingMs + now - this.readsCountedTo) * KEPT_AT_LOAD
+    this.readsCountedTo = now
+    this.hits = this.hitAgesMs = 0
+    this.spotCheckAgeMs = -1
+    this.print = print
+    this.since = since
+    rates.consider(this)
+    // Busy keys teach the prior more often than quiet ones, but only logarithmically so.
+    if (this.generation > 1 && this.learner.random() * (this.generation - 1) < 2) rates.learn()
+  }
+
+  private choose(ttlMs: number): void {
+    const { rates, budgetMs, processes } = this.learner
+    this.chosenMs = ttlMs
+    this.chosenAtPrice = this.price()
+    const typicalAgeMs = ttlMs * 0.6
+    this.risk = rates.changeChance(typicalAgeMs / budgetMs) / typicalAgeMs
+    this.mostHitAgesMs = MOST_COST / (this.chosenAtPrice * processes * this.risk)
+  }
+}
