@@ -2,7 +2,7 @@ import { type Clock, sleep } from '../time/clock.js'
 
 /** Redis serves nobody else during a batch, so a throttled one is small. */
 const THROTTLED_BATCH = 50
-const FULL_SPEED_BATCH = 1000
+const FULL_SPEED_BATCH = 500
 
 /** Spaces batches out to a number of keys per second. */
 export class Throttle {

@@ -60,11 +60,15 @@ function twoClusters(bands: Band[]): Mistake | undefined {
 
 function thousandTimesTheUsual(bands: Band[]): Mistake | undefined {
   const longestMs = bands.at(-1)?.maxMs ?? 0
-  const usualMs = USUAL_TTLS_MS.find((ms) => longestMs <= ms * 1000 && longestMs > ms * 998)
+  // Any long TTL runs down past these values, so among few keys only a very recent write is evidence.
+  const ageAllowedMs = (ms: number) => (keysIn(bands) >= 20 ? 2 * ms : 60_000)
+  const usualMs = USUAL_TTLS_MS.find(
+    (ms) => longestMs <= ms * 1000 && longestMs > ms * 1000 - ageAllowedMs(ms),
+  )
   if (usualMs === undefined) return undefined
   return {
     keys: keysIn(bands.filter(({ minMs }) => minMs > usualMs * 30)),
-    message: `TTLs start at ${usualMs.toLocaleString('en-US')} seconds, which is ${formatDuration(usualMs)} in milliseconds: the unit is probably wrong.`,
+    message: `TTLs start at ${usualMs.toLocaleString('en-US')} seconds. That is probably ${formatDuration(usualMs)}, counted in milliseconds.`,
     fix: USE_SECONDS,
   }
 }

@@ -82,7 +82,7 @@ function firstLooseAlias(document: Document): number | undefined {
  */
 export function loadPolicy(path: string | URL): Policy {
   const file = path instanceof URL ? fileURLToPath(path) : String(path)
-  const text = readText(file)
+  const text = readText(file).replace(/\r\n?/g, '\n')
   if (text.includes('\0')) throw new PolicyError(file, undefined, 'is not UTF-8 text. Save it as UTF-8.')
   const lineCounter = new LineCounter()
   const refuse = (offset: number, problem: string) =>

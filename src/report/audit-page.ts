@@ -19,21 +19,18 @@ function forecastChart({ forecast, findings }: AuditResult) {
   // The axis is logarithmic, so the first second is drawn from its middle.
   const start = (fromMs: number) => Math.max(fromMs, 500)
   const domain = [start((forecast[0] ?? last).fromMs) / 4, last.toMs * 3].map((ms) => Math.max(ms, 500))
+  const ticks = TICKS_MS.filter((ms) => ms >= (domain[0] as number) && ms <= (domain[1] as number))
   const peak = Math.max(5, ...spans.map(({ peakPerSecond }) => peakPerSecond))
   const svg = chart('The most keys that expire in one second, over time', {
     height: 300,
     marginLeft: 60,
     marginTop: 30,
     marginBottom: 44,
-    x: {
-      type: 'log',
-      domain,
-      ticks: TICKS_MS.filter((ms) => ms >= (domain[0] as number) && ms <= (domain[1] as number)),
-      tickFormat: formatRoughDuration,
-      label: 'Time after the audit began',
-    },
+    x: { type: 'log', domain },
     y: { domain: [0, peak], nice: true, grid: true, ticks: 5, label: 'Keys expiring in the busiest second' },
     marks: [
+      // A logarithmic scale's own axis would label only the powers of ten.
+      Plot.axisX(ticks, { text: (ms) => formatRoughDuration(ms), label: 'Time after the audit began' }),
       Plot.rectY(spans, {
         x1: ({ fromMs }) => start(fromMs),
         x2: 'toMs',

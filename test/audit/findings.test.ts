@@ -52,6 +52,7 @@ test.each([
     ),
   ],
   ['short misses among long hits', family('item', 100, (i) => (i < 20 ? MINUTE : DAY))],
+  ['a lone key whose 30 days have run down', family('item', 1, () => 15 * MINUTE * 1000 - 10 * MINUTE)],
   ['one key about to expire', family('item', 50, (i) => (i < 1 ? 3600 : HOUR))],
 ])('no false alarm on %s', (_, entries) => {
   expect(examine(entries).found).toEqual([])
@@ -94,8 +95,8 @@ test.each([
   ['EXPIREAT with milliseconds', NOW_MS * 1000 - NOW_MS, 'a date in milliseconds'],
   ['EXPIRE with a date', NOW_MS + HOUR, 'a date was given'],
   ['EX with a week in milliseconds', 7 * DAY * 1000, '19 years'],
-  ['EX with an hour in milliseconds', HOUR * 1000 - 5000, '3,600,000 seconds, which is 1h'],
-  ['EX with a minute in milliseconds', MINUTE * 1000 - 5000, '60,000 seconds, which is 1m'],
+  ['EX with an hour in milliseconds', HOUR * 1000 - 5000, '3,600,000 seconds. That is probably 1h'],
+  ['EX with a minute in milliseconds', MINUTE * 1000 - 5000, '60,000 seconds. That is probably 1m'],
 ])('%s is a unit mistake', (_, ttlMs, words) => {
   expect(examine(family('item', 3, () => ttlMs)).findings).toMatchObject([
     { rule: 'unit-mistake', keys: 3, message: expect.stringContaining(words) },

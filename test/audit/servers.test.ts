@@ -185,6 +185,13 @@ test('a server that is silent or gone gives one line', async () => {
   await expect(run(relay.url)).rejects.toThrow(/^Cannot audit [\d.:]+\. .*ECONNREFUSED.*$/)
 })
 
+test('a connection lost during the scan is an error, not a short report', async () => {
+  await plant(admin)
+  const relay = await startRelay(server.port)
+  onTestFinished(() => relay.stop())
+  await expect(run(relay.url, { onProgress: () => relay.cut() })).rejects.toThrow(/^Cannot audit/)
+})
+
 test('the throttle keeps to its rate, and saves up no burst', async () => {
   const clock = new ManualClock(0)
   const throttle = new Throttle(clock, 1000)
@@ -226,6 +233,7 @@ describe('the command', () => {
 
     const { page, problems } = await openPage(file)
     expect(await page.locator('code').allTextContents()).toContain(markup)
+    expect(await page.locator('svg text').allTextContents()).toEqual(expect.arrayContaining(['10m', '1h']))
     expect(await page.locator('img').count()).toBe(0)
     expect(await page.locator('svg rect[fill="#e5484d"] title').allTextContents()).toEqual([
       expect.stringContaining('600 keys'),

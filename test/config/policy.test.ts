@@ -38,6 +38,7 @@ test('the starter has slow, medium and fast classes', () => {
 test.each([
   ['JSON', JSON.stringify(load(STARTER), null, '\t')],
   ['a BOM and CRLF', `\ufeff${STARTER.replaceAll('\n', '\r\n')}`],
+  ['CR alone', STARTER.replaceAll('\n', '\r')],
   ['a document marker and blank lines', `---\n\n${STARTER}\n\n`],
 ])('%s gives the same policy', (_, text) => {
   expect(load(text)).toEqual(load(STARTER))
