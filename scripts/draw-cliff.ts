@@ -11,7 +11,8 @@ import { parseDuration } from '../src/time/duration.js'
 
 const TITLES = { fixed: 'A flat 60 s TTL', jitter: 'With 10% jitter', level: "stalebound's default" }
 
-const scenario = SCENARIOS['top-of-the-minute']
+// A minute longer than the command runs it, for a third cliff.
+const scenario = { ...SCENARIOS['top-of-the-minute'], durationMs: 190_000 }
 const budgetMs = parseDuration('maxStaleness', scenario.defaults.maxStaleness)
 const simulation = await simulate(scenario.events(1), {
   budgetMs,

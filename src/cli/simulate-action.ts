@@ -52,6 +52,12 @@ function parsePolicyNames(list: string): PolicyName[] {
   throw new OptionError(`--policy: unknown policy ${describe(unknown)}. ${suggest(unknown, POLICY_NAMES)}`)
 }
 
+/** The shortest TTLs take the longest to replay, so they run only when a target may need them. */
+function curvePoints({ targetStaleRatio, html }: SimulateFlags): number {
+  if (targetStaleRatio !== undefined) return 12
+  return html === undefined ? 0 : 6
+}
+
 function simulateOptions(flags: SimulateFlags) {
   if (flags.maxStaleness === undefined) {
     throw new OptionError('Say how old an answer may be, such as --max-staleness 60s.')
@@ -69,7 +75,7 @@ function simulateOptions(flags: SimulateFlags) {
   return {
     budgetMs,
     policies: names.map((name) => namedPolicy(name, { ...flags, budgetMs })),
-    withCurve: flags.html !== undefined || flags.targetStaleRatio !== undefined,
+    curvePoints: curvePoints(flags),
     changesEveryMs: optional('--changes-every', flags.changesEvery, parseLifetime),
     invalidateOnWrite: flags.invalidateOnWrite,
     maxEntries: optional('--max-entries', flags.maxEntries, countUpTo(MAX_KEYS)),
@@ -92,11 +98,15 @@ async function openTrace(path: string, flags: SimulateFlags) {
   const sample = parseSample('--sample', flags.sample)
   const file = await openTraceFile(path)
   const reader = new TraceReader(file.bytes, { ...flags, sample })
-  return { name: file.name, events: reader, trace: reader.summary, sample, share: file.share }
+  const share = (reads: number) => {
+    const parsed = file.share()
+    return parsed && (parsed * reads) / reader.reads
+  }
+  return { name: file.name, events: reader, trace: reader.summary, sample, share }
 }
 
 function openScenario(name: string, scenario: Scenario, seed: number) {
-  const share = (elapsedMs: number) => elapsedMs / scenario.durationMs
+  const share = (_reads: number, elapsedMs: number) => elapsedMs / scenario.durationMs
   return {
     name: `${name}: ${scenario.summary}`,
     events: scenario.events(seed),
@@ -123,7 +133,7 @@ async function buildReport(path: string | undefined, given: SimulateFlags): Prom
   const progress = startProgress()
   const simulation = await simulate(input.events, {
     ...options,
-    onProgress: (reads, elapsedMs) => progress.update(plural(reads, 'read'), input.share(elapsedMs)),
+    onProgress: (reads, elapsedMs) => progress.update(plural(reads, 'read'), input.share(reads, elapsedMs)),
   }).finally(progress.stop)
 
   const { name, trace, sample } = input

@@ -26,7 +26,7 @@ Examples:
   stalebound simulate --scenario top-of-the-minute --html report.html
   stalebound simulate trace.csv --max-staleness 5m --target-stale-ratio 1%
   stalebound simulate access.log.gz --max-staleness 60s --prefix /api/ --changes-every 10m
-  timeout 300 redis-cli MONITOR | stalebound simulate - --max-staleness 30s --json`
+  cat monday.csv tuesday.csv | stalebound simulate - --max-staleness 30s --json`
 
 export function addSimulateCommand(program: Command): void {
   const ofTrace = (flags: string, description: string) => new Option(flags, description).conflicts('scenario')

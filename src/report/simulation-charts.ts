@@ -3,7 +3,7 @@ import type { PolicyResult } from '../simulate/run.js'
 import type { Simulation } from '../simulate/simulate.js'
 import { formatDuration } from '../time/duration.js'
 import { COLOURS, chart, type Markup } from './page.js'
-import { formatCount, formatPercent } from './terminal.js'
+import { formatCount } from './terminal.js'
 
 const POLICY_COLOURS: Record<string, string> = {
   fixed: COLOURS.red,
@@ -97,9 +97,9 @@ export function tradeOff({ policies, curve, budgetMs }: Simulation, target: numb
         type: 'sqrt',
         domain: [0, widest],
         ticks: staleTicks,
-        tickFormat: formatPercent,
+        tickFormat: '~%',
       }
-    : { label: 'TTL', type: 'log', ticks: curve.map(({ ttlMs }) => ttlMs), tickFormat: formatDuration }
+    : { label: 'TTL', type: 'point', tickFormat: formatDuration }
   const at = { x: 'x', y: 'loads' }
   // Short TTLs often come to the same figures, and their labels would pile up.
   const labelled = onCurve.filter(
@@ -111,7 +111,7 @@ export function tradeOff({ policies, curve, budgetMs }: Simulation, target: numb
     marginBottom: 40,
     marginLeft: 72,
     x: { ...x, inset: 16, grid: true },
-    y: { label: 'Loads', zero: true, grid: true, insetTop: 16, tickFormat: ',' },
+    y: { label: 'Loads', zero: true, grid: true, insetTop: 16, tickFormat: formatCount },
     marks: [
       isKnown && target !== null ? Plot.ruleX([target], { strokeDasharray: '4 3' }) : null,
       isKnown && target !== null
@@ -123,8 +123,9 @@ export function tradeOff({ policies, curve, budgetMs }: Simulation, target: numb
             ...at,
             text: ({ ttlMs }) => formatDuration(ttlMs),
             fill: COLOURS.grey,
-            dx: 8,
-            dy: -14,
+            dx: 4,
+            textAnchor: 'start',
+            dy: -10,
           })
         : null,
       // Rings of different sizes, so that policies with the same figures all show.

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util'
+import { REFILLS } from '../simulate/formats/refills.js'
 import type { TraceSummary } from '../simulate/read-trace.js'
 import type { Recommendation } from '../simulate/recommend.js'
 import type { PolicyResult } from '../simulate/run.js'
@@ -62,6 +63,7 @@ export function traceNotes(trace: TraceSummary): string[] {
   const ignored = Object.entries(trace.ignored).map(([what, count]) => `${what} (${formatCount(count)})`)
   return [
     ignored.length > 0 && `Not replayed: ${ignored.join(', ')}.`,
+    REFILLS in trace.ignored && 'A refill may carry a change, so stale reads can be understated.',
     reordered > 0 && `Put back in time order: ${plural(reordered, 'event')}.`,
     droppedByRecorder > 0 && `The recording lost ${plural(droppedByRecorder, 'row')} to a slow stream.`,
     badLineCount > 0 &&
@@ -100,6 +102,11 @@ function compareLoads(loads: number, otherLoads: number): string {
   return `${formatPercent(Math.abs(ratio - 1))} ${ratio < 1 ? 'fewer' : 'more'} loads`
 }
 
+function comparePeaks({ peakReloadsPerSecond: peak }: PolicyResult, other: PolicyResult): string {
+  if (peak === other.peakReloadsPerSecond) return 'the same peak'
+  return `a peak of ${plural(peak, 'reload')} a second instead of ${formatCount(other.peakReloadsPerSecond)}`
+}
+
 function freshness({ recommendation, targetStaleRatio }: SimulationReport, { staleRatio }: PolicyResult) {
   if (staleRatio === null)
     return targetStaleRatio !== null && 'The target for stale reads could not be checked.'
@@ -112,6 +119,15 @@ function freshness({ recommendation, targetStaleRatio }: SimulationReport, { sta
   return recommendation.meetsTarget
     ? `${measured}, for a target of ${target}.`
     : `Nothing that was tried met the target of ${target}. This came closest: ${measured}. Invalidate on write.`
+}
+
+function strategyGain({ loads }: PolicyResult, fixedLoads: number): string {
+  const verdict =
+    loads > fixedLoads * 0.9 ? ' The strategy gains little here: a well-chosen ttl does about as well.' : ''
+  return (
+    `Against a fixed TTL that is as fresh: ${compareLoads(loads, fixedLoads)} ` +
+    `(${formatCount(loads)} instead of about ${formatCount(fixedLoads)}).${verdict}`
+  )
 }
 
 /** What the recommendation saves and costs, in sentences. */
@@ -127,13 +143,10 @@ export function savings(report: SimulationReport): string[] {
     freshness(report, chosen),
     equallyFreshFixedLoads !== null &&
       typeof chosen.options.ttl === 'object' &&
-      `Against a fixed TTL that is as fresh: ${compareLoads(chosen.loads, equallyFreshFixedLoads)} ` +
-        `(${formatCount(chosen.loads)}, where that needs about ${formatCount(equallyFreshFixedLoads)}).`,
+      strategyGain(chosen, equallyFreshFixedLoads),
     fixed !== undefined &&
       fixed !== chosen &&
-      `Against a fixed TTL of the whole budget: ${compareLoads(chosen.loads, fixed.loads)}, and a peak of ` +
-        `${formatCount(chosen.peakReloadsPerSecond)} reloads a second, where that has ` +
-        `${formatCount(fixed.peakReloadsPerSecond)}.`,
+      `Against a flat TTL of the whole budget: ${compareLoads(chosen.loads, fixed.loads)}, and ${comparePeaks(chosen, fixed)}.`,
   ].filter((sentence) => sentence !== false)
 }
 

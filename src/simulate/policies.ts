@@ -33,14 +33,14 @@ export function namedPolicy(name: PolicyName, settings: PolicySettings): Policy 
   return { name, options: options[name] }
 }
 
-const ROUND_TTLS =
-  '10ms 50ms 100ms 250ms 500ms 1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 30m 1h 2h 6h 12h 1d 3d 7d 30d'
-const CURVE_POINTS = 12
+const ROUND_TTLS = '100ms 250ms 500ms 1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 30m 1h 2h 6h 12h 1d 3d 7d 30d'
 
 /** The TTLs that draw the fixed-TTL curve: round ones below the budget, shortest first, then the budget. */
-export function curveTtlsMs(budgetMs: number): number[] {
+export function curveTtlsMs(budgetMs: number, points: number): number[] {
   const round = ROUND_TTLS.split(' ').map((ttl) => parseDuration('ttl', ttl))
-  return [...round.filter((ttlMs) => ttlMs < budgetMs), budgetMs].slice(-CURVE_POINTS)
+  return [...round.filter((ttlMs) => ttlMs < budgetMs), budgetMs].filter(
+    (_, i, all) => i >= all.length - points,
+  )
 }
 
 export function fixedTtlPolicy(ttlMs: number): Policy {

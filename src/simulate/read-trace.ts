@@ -61,6 +61,8 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
     recordedSample: 1,
     droppedByRecorder: 0,
   }
+  /** The reads parsed so far, which is ahead of those handed out. */
+  reads = 0
   readonly parseTime: (text: string) => number
   private parser: LineParser | undefined = undefined
   private readonly titles: { line: number; text: string }[] = []
@@ -178,6 +180,7 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
     }
     if (event.timeMs < this.latestMs) this.summary.reordered++
     else this.latestMs = event.timeMs
+    if (event.op === 'read') this.reads += event.count ?? 1
     this.held.push(event)
   }
 

@@ -22,11 +22,12 @@ export function* loginCohort(users: number, durationMs: number): Generator<Trace
   }
 }
 
+// None ends on a multiple of its budget, where `fixed` would be spared a whole round of loads.
 export const SCENARIOS = {
   'top-of-the-minute': {
     summary: '10,000 users log in within one second, then each polls once a second',
     defaults: { maxStaleness: '60s', warmUp: '1s' },
-    durationMs: 200_000,
+    durationMs: 130_000,
     events(seed) {
       const { durationMs } = this
       const others = generate({ keys: 500, readsPerSecond: 20, durationMs, seed })
@@ -36,7 +37,7 @@ export const SCENARIOS = {
   'flash-crowd': {
     summary: 'a quiet catalogue, then 3 minutes at 30 times the traffic on 200 items that sell fast',
     defaults: { maxStaleness: '60s' },
-    durationMs: 20 * MINUTE_MS,
+    durationMs: 20.5 * MINUTE_MS,
     events(seed) {
       const { durationMs } = this
       return merge(
@@ -56,7 +57,7 @@ export const SCENARIOS = {
   'mixed-volatility': {
     summary: '1,000 keys that change from every 10 seconds to every 12 days',
     defaults: { maxStaleness: '1h', targetStaleRatio: '1%' },
-    durationMs: 2 * HOUR_MS,
+    durationMs: 2.5 * HOUR_MS,
     events(seed) {
       const { durationMs } = this
       return generate({ keys: 1000, readsPerSecond: 100, changesEveryMs: MIXED_VOLATILITY, durationMs, seed })
@@ -65,7 +66,7 @@ export const SCENARIOS = {
   'one-rate': {
     summary: '1,000 keys that all change every 10 minutes, which leaves little to learn',
     defaults: { maxStaleness: '10m', targetStaleRatio: '1%' },
-    durationMs: HOUR_MS,
+    durationMs: 65 * MINUTE_MS,
     events(seed) {
       const { durationMs } = this
       return generate({ keys: 1000, readsPerSecond: 100, changesEveryMs: 10 * MINUTE_MS, durationMs, seed })

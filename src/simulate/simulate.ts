@@ -8,8 +8,8 @@ import { TraceError, type TraceEvent } from './trace.js'
 export interface SimulateOptions {
   budgetMs: number
   policies: readonly Policy[]
-  /** Also runs a range of fixed TTLs up to the budget, for `curve`. */
-  withCurve?: boolean | undefined
+  /** Also runs up to this many round TTLs, from the budget downward, for `curve`. Twelve reach from 1h to 1s. */
+  curvePoints?: number | undefined
   /** A model of changes, on top of any in the events: each key changes at random, this far apart on average. */
   changesEveryMs?: number | undefined
   /** Tells the caches of each write. By default they find out only by reloading. */
@@ -64,7 +64,7 @@ class Replay implements Setting {
     this.maxEntries = options.maxEntries
     // Three streams from one seed: a workload takes it as it is.
     this.source = new Source(seededRandom(~seed), options.changesEveryMs)
-    this.ttlsMs = options.withCurve ? curveTtlsMs(budgetMs) : []
+    this.ttlsMs = curveTtlsMs(budgetMs, options.curvePoints ?? 0)
     this.runs = [...policies, ...this.ttlsMs.map(fixedTtlPolicy)].map(
       (policy) => new Run(policy, this, seededRandom(seed ^ 0x5555_5555)),
     )

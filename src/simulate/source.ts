@@ -31,7 +31,8 @@ export class Source {
         `The trace has more than ${this.maxKeys} keys. Replay a part of them with --sample or --prefix.`,
       )
     }
-    this.ids.set(key, id)
+    // A copy, since a slice of a line is slower to compare and keeps the line in memory.
+    this.ids.set(structuredClone(key), id)
     this.versions.push(0)
     if (this.changesEveryMs !== undefined) this.nextChangesMs.push(-Infinity)
     return id

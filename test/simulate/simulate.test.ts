@@ -100,13 +100,13 @@ test('a cohort expires as a cliff, unless it is levelled', async () => {
 test("a policy's result depends on the seed, and not on what runs beside it", async () => {
   const events = [...generate({ keys: 50, readsPerSecond: 50, durationMs: 100_000 })]
   const model = { changesEveryMs: 10_000 }
-  const together = await run(events, 5000, POLICY_NAMES, { ...model, withCurve: true })
+  const together = await run(events, 5000, POLICY_NAMES, { ...model, curvePoints: 4 })
   for (const [i, name] of POLICY_NAMES.entries()) {
     expect((await run(events, 5000, [name], model)).policies).toEqual([together.policies[i]])
   }
   const reseeded = await run(events, 5000, ['jitter'], { ...model, seed: 2 })
   expect(reseeded.policies[0]).not.toEqual(together.policies[1])
-  expect(together.curve.map(({ ttlMs }) => ttlMs)).toEqual([10, 50, 100, 250, 500, 1000, 2000, 5000])
+  expect(together.curve.map(({ ttlMs }) => ttlMs)).toEqual([500, 1000, 2000, 5000])
   expect(together.curve.at(-1).loads).toBe(together.policies[2].loads)
 })
 
