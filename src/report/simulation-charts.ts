@@ -24,6 +24,8 @@ const TIME_UNITS = [
 const unitFor = (spanMs: number) =>
   TIME_UNITS.find(({ ms }) => spanMs >= 4 * ms) ?? { name: 'seconds', ms: 1000 }
 
+const percentTick = (share: number) => `${Number((share * 100).toPrecision(2))}%`
+
 /** A row of its own for each policy, since their lines would hide one another. */
 function rowPerPolicy(policies: readonly PolicyResult[], rowHeight: number) {
   return {
@@ -97,7 +99,7 @@ export function tradeOff({ policies, curve, budgetMs }: Simulation, target: numb
         type: 'sqrt',
         domain: [0, widest],
         ticks: staleTicks,
-        tickFormat: '~%',
+        tickFormat: percentTick,
       }
     : { label: 'TTL', type: 'point', tickFormat: formatDuration }
   const at = { x: 'x', y: 'loads' }
@@ -149,9 +151,16 @@ export function agesServed({ policies, budgetMs, reads }: Simulation): Markup {
   )
   const highest = Math.max(0.01, ...bars.map(({ share }) => share))
   return chart('The ages of the values served, against the budget, for each policy', {
-    ...rowPerPolicy(policies, 80),
+    ...rowPerPolicy(policies, 90),
     x: { label: `Age (${unit.name})`, domain: [0, budget * 1.12] },
-    y: { label: 'Share of reads', domain: [0, highest], ticks: 2, tickFormat: '~%', grid: true },
+    y: {
+      label: 'Share of reads',
+      type: 'sqrt',
+      domain: [0, highest],
+      ticks: [0, highest / 4, highest],
+      tickFormat: percentTick,
+      grid: true,
+    },
     marks: [
       Plot.rectY(bars, { x1: 'from', x2: 'to', y: 'share', fy: 'name', fill: colourOf, insetRight: 1 }),
       Plot.ruleY([0], { strokeOpacity: 0.4 }),

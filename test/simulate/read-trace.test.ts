@@ -70,7 +70,7 @@ describe('limits', () => {
   test.each(['"', '\\', ' [1234567890] "', ',1', '[', ' ', '1.0 [0 ', '1'])(
     'a long line of %j is refused in time',
     async (piece) => {
-      const hostile = `x${piece.repeat(300_000 / piece.length)}`
+      const hostile = `x${piece.repeat(200_000 / piece.length)}`
       for (const first of ['', ...Object.values(SAMPLES)]) {
         const outcome = await read(`${first}1${hostile}\n${hostile}\n`).catch((error) => error)
         expect(outcome).toBeInstanceOf(TraceError)

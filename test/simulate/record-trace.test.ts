@@ -1,8 +1,8 @@
 import { once } from 'node:events'
 import { Writable } from 'node:stream'
+import { createCache, recordTrace } from 'stalebound'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { createCache } from '../../src/cache/cache.js'
-import { MAX_BACKLOG_BYTES, recordTrace } from '../../src/simulate/record-trace.js'
+import { MAX_BACKLOG_BYTES } from '../../src/simulate/record-trace.js'
 import { simulate } from '../../src/simulate/simulate.js'
 import { generate } from '../../src/simulate/workloads.js'
 import { ManualClock } from '../../src/time/manual-clock.js'
@@ -63,6 +63,17 @@ test('replaying a recording gives the loads of the application, and nearly its s
   const [replayed] = (await simulate((await read(disk.text)).events, { budgetMs: 10_000, policies })).policies
   expect(replayed.loads).toBe(resource.stats().loads)
   expect(Math.abs(replayed.staleReads / staleReads - 1)).toBeLessThan(0.25)
+})
+
+test('a change is never dated so far back that the recording cannot be read', async () => {
+  const { clock, versions, resource, disk } = recorded()
+  await resource.get('rare')
+  clock.moveTo(1_020_000)
+  for (let i = 0; i < 260_000; i++) await resource.get('hot')
+  versions.rare = 1
+  await resource.get('rare')
+  const { events } = await read(disk.text.match(/.{1,65536}/gs))
+  expect(events.filter(({ op }) => op === 'write')).toMatchObject([{ timeMs: 1_020_000 }])
 })
 
 test('hashes agree between recordings only under one salt', async () => {

@@ -5,7 +5,7 @@ import { REFILLS, Refills } from './refills.js'
 const FIELDS = ['op_time', 'key', 'op', 'op_count', 'cache_hits']
 // A lease is granted only on a miss, so a set that holds one is always a refill.
 const OPERATIONS = byName({ read: 'get get_lease', set: 'set', refill: 'set_lease', change: 'delete' })
-export const MAX_OP_COUNT = 1_000_000
+const MAX_OP_COUNT = 1_000_000
 
 export const meta: Format = {
   title: "Meta's format",
