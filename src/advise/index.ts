@@ -1,6 +1,5 @@
-import { POLICY_FACTS, type Policy, resolveResource } from '../cache/apply-policy.js'
 import { type AdviceCode, codeFor } from './code.js'
-import { ADVISED_OPTIONS, type AdviceInput, type Facts, readFacts } from './facts.js'
+import { type AdviceInput, type Facts, readFacts } from './facts.js'
 import { type Prediction, predict } from './predict.js'
 import { type Cause, causes, changesOften, evictionNote, justify, lagAdjustment } from './reasons.js'
 
@@ -112,15 +111,4 @@ export function advise(input: AdviceInput): Advice {
     largerTolerances: largerTolerances(facts, toleranceMs, chosen.expectedLoadsPerSecond),
     code: codeFor(facts, { toleranceMs, ttlMs, shortestMs, dropsOnWrite }),
   }
-}
-
-/** @internal The advice for each resource of a policy. As in the cache, `consistency` defaults to bounded. */
-export function advisePolicy(policy: Policy): Record<string, Advice> {
-  const adviseOn = (name: string) => {
-    const resource = resolveResource(policy, name)
-    const known = [...ADVISED_OPTIONS, ...POLICY_FACTS].map((field) => [field, resource?.[field]])
-    const consistency = resource?.consistency ?? 'bounded'
-    return advise({ ...Object.fromEntries(known), consistency, name, evictionPolicy: policy.evictionPolicy })
-  }
-  return Object.fromEntries(Object.keys(policy.resources ?? {}).map((name) => [name, adviseOn(name)]))
 }

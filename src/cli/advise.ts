@@ -1,6 +1,7 @@
 import { createInterface } from 'node:readline'
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { type AdviceInput, advise, advisePolicy } from '../advise/index.js'
+import { type AdviceInput, advise } from '../advise/index.js'
+import { advisePolicy } from '../advise/policy.js'
 import { OptionError } from '../errors.js'
 import { adviceMarkdown, adviceText, policyMarkdown, policyText } from '../report/advice.js'
 import { jsonText } from '../report/terminal.js'
