@@ -1,0 +1,82 @@
+// The checker imports nothing from the library: it knows the promises, the declared terms and the history.
+import type { Failure, HistoryEvent } from '../history.js'
+import { ExclusionRules } from './exclusion.js'
+import { ReadRules } from './reads.js'
+import { SessionRules } from './sessions.js'
+import { Verdicts, type Violation } from './verdicts.js'
+
+/** A read may fail because of its loader or its own signal, and never because of Redis. */
+const ALLOWED_CODES: Record<Failure['operation'], readonly string[]> = {
+  read: ['SOURCE_FAILED', 'LOAD_TIMEOUT', 'OVER_BUDGET', 'CALLER_LEFT'],
+  write: ['SOURCE_FAILED', 'INVALIDATION_FAILED'],
+  'strong-write': ['SOURCE_FAILED', 'INVALIDATION_FAILED', 'STORE_FAILED'],
+  session: ['STORE_FAILED'],
+  limit: ['STORE_FAILED'],
+  lock: ['STORE_FAILED', 'LOCK_TIMEOUT', 'LOCK_LOST'],
+}
+
+/** Judges a history as it streams by, in the order of `end`. */
+export class Checker {
+  operations = 0
+  readonly verdicts: Verdicts
+  private readonly reads: ReadRules
+  private readonly exclusion: ExclusionRules
+  private readonly sessions: SessionRules
+
+  constructor(onViolation: (violation: Violation) => void) {
+    this.verdicts = new Verdicts(onViolation)
+    this.reads = new ReadRules(this.verdicts)
+    this.exclusion = new ExclusionRules(this.verdicts)
+    this.sessions = new SessionRules(this.verdicts)
+  }
+
+  observe(event: HistoryEvent): void {
+    this.operations += operationsIn(event)
+    switch (event.kind) {
+      case 'read':
+        this.reads.check(event)
+        break
+      case 'invalidation':
+        this.reads.noteInvalidation(event)
+        break
+      case 'commit':
+        this.reads.noteCommit(event)
+        break
+      case 'load':
+        this.exclusion.checkLoad(event)
+        break
+      case 'consume':
+        this.exclusion.checkConsume(event)
+        break
+      case 'hold':
+        this.exclusion.checkHold(event)
+        break
+      case 'session':
+        this.sessions.check(event)
+        break
+      case 'logout':
+        this.sessions.noteLogout(event)
+        break
+      case 'failure':
+        this.checkFailure(event)
+        break
+      case 'upheaval':
+        this.verdicts.noteUpheaval(event)
+        break
+      case 'mishap':
+        this.verdicts.broken(event.rule, event.detail, [event])
+    }
+  }
+
+  private checkFailure(failure: Failure): void {
+    this.verdicts.applied('error')
+    if (ALLOWED_CODES[failure.operation].includes(failure.code)) return
+    this.verdicts.broken('error', `A ${failure.operation} may not reject with ${failure.code}.`, [failure])
+  }
+}
+
+/** An operation is one call of the library, so a batch counts once. */
+function operationsIn(event: HistoryEvent): number {
+  if (event.kind === 'session') return event.steps.length
+  return ['commit', 'load', 'upheaval', 'mishap'].includes(event.kind) ? 0 : 1
+}

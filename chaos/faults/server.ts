@@ -1,0 +1,134 @@
+// Faults of the servers. They come one at a time, and each resolves once the servers are whole again.
+import { setTimeout as sleep } from 'node:timers/promises'
+import {
+  type ClusterServer,
+  type SentinelServer,
+  type ServerNode,
+  type TestServer,
+  until,
+} from '../../test/support/servers.js'
+import type { Dice } from '../dice.js'
+import type { Round } from '../round.js'
+
+type Fault = (dice: Dice) => Promise<unknown>
+
+const SLOTS = 16_384
+const PATIENCE_MS = 120_000
+const EVICTION_POLICIES = ['allkeys', 'volatile']
+  .flatMap((scope) => ['lru', 'lfu', 'random'].map((order) => `${scope}-${order}`))
+  .concat('volatile-ttl')
+
+export async function infoField({ admin }: ServerNode, section: string, name: string): Promise<string> {
+  return new RegExp(`^${name}:(.*)$`, 'm').exec(await admin.info(section))?.[1] ?? ''
+}
+
+async function primariesOf({ nodes }: TestServer): Promise<ServerNode[]> {
+  const isPrimary = await Promise.all(nodes.map((node) => node.isPrimary()))
+  return nodes.filter((_, i) => isPrimary[i])
+}
+
+/** Waits until each shard has one primary, and each replica has all that its primary had at the call. */
+async function untilReplicated(server: TestServer): Promise<void> {
+  const offsetOf = async (node: ServerNode) =>
+    Number(await infoField(node, 'replication', 'master_repl_offset'))
+  const shards = server.kind === 'cluster' ? 3 : 1
+  await until(
+    'each shard has one primary',
+    async () => (await primariesOf(server)).length === shards,
+    PATIENCE_MS,
+  )
+  const primaries = await primariesOf(server)
+  const offsets = new Map<number, number>()
+  for (const primary of primaries) offsets.set(primary.port, await offsetOf(primary))
+  for (const replica of server.nodes.filter((node) => !primaries.includes(node))) {
+    const hasCaughtUp = async () => {
+      const needed = offsets.get(Number(await infoField(replica, 'replication', 'master_port'))) ?? Infinity
+      const isLinked = (await infoField(replica, 'replication', 'master_link_status')) === 'up'
+      return (isLinked && (await offsetOf(replica)) >= needed) || !(await sleep(40, true))
+    }
+    await until('a replica has caught up', hasCaughtUp, PATIENCE_MS)
+  }
+}
+
+async function limitMemory(
+  { admin }: ServerNode,
+  policy: string,
+  bytes: number,
+  forMs: number,
+): Promise<void> {
+  await admin.config('SET', 'maxmemory-policy', policy, 'maxmemory', bytes)
+  await sleep(forMs)
+  await admin.config('SET', 'maxmemory', 0, 'maxmemory-policy', 'noeviction')
+}
+
+function commonFaults(round: Round): Record<string, Fault> {
+  const anyPrimary = async (dice: Dice) => dice.pick(await primariesOf(round.server))
+  return {
+    async 'stopped server'(dice) {
+      const node = await anyPrimary(dice)
+      node.pause()
+      await sleep(dice.between(200, 2000))
+      node.resume()
+    },
+    'script flush': async (dice) => (await anyPrimary(dice)).admin.script('FLUSH'),
+    'out of memory': async (dice) =>
+      limitMemory(await anyPrimary(dice), 'noeviction', 1, dice.between(200, 1000)),
+    async eviction(dice) {
+      const node = await anyPrimary(dice)
+      const bytesOf = async (name: string) => Number(await infoField(node, 'memory', name))
+      const used = (await bytesOf('used_memory')) - (await bytesOf('mem_not_counted_for_evict'))
+      const limit = used - dice.between(0, 60_000)
+      await round.upheaval('eviction', () =>
+        limitMemory(node, dice.pick(EVICTION_POLICIES), limit, dice.between(200, 800)),
+      )
+    },
+  }
+}
+
+function restartFault(round: Round): Fault {
+  return async (dice) => {
+    const node = dice.pick(await primariesOf(round.server))
+    await round.upheaval('restart', async () => {
+      await node.kill()
+      await sleep(dice.between(0, 800))
+      await node.restart()
+    })
+    await untilReplicated(round.server)
+  }
+}
+
+/** The replica first catches up, so that only calls made during the upheaval can be lost. */
+function failoverFault(round: Round, server: ClusterServer | SentinelServer, killsPrimary: boolean): Fault {
+  return (dice) =>
+    round.upheaval('failover', async () => {
+      const slot = dice.between(0, SLOTS)
+      await untilReplicated(server)
+      const old = await (server.kind === 'cluster' ? server.ownerOf(slot) : server.primaryNode())
+      if (killsPrimary) await old.kill()
+      await server.failover(slot)
+      if (killsPrimary) await old.restart()
+      await untilReplicated(server)
+    })
+}
+
+function migrationFault(round: Round, server: ClusterServer): Fault {
+  return async (dice) => {
+    const { admin } = dice.pick(await primariesOf(server))
+    const slot = Number(await admin.cluster('KEYSLOT', (await admin.randomkey()) ?? ''))
+    await round.upheaval('migration', () => server.migrateSlot(slot, () => sleep(dice.between(50, 600))))
+  }
+}
+
+export function serverFaults(round: Round): Record<string, Fault> {
+  const { server } = round
+  return {
+    ...commonFaults(round),
+    // Under Sentinel, a node would come back in the role that it was first started in.
+    ...(server.kind !== 'sentinel' && { 'killed server': restartFault(round) }),
+    ...(server.kind !== 'single' && {
+      failover: failoverFault(round, server, false),
+      'killed server, then failover': failoverFault(round, server, true),
+    }),
+    ...(server.kind === 'cluster' && { 'slot migration': migrationFault(round, server) }),
+  }
+}

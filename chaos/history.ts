@@ -1,0 +1,157 @@
+// What a run records. Times are microseconds on the machine's monotonic clock, which all processes share
+// and no fault touches. Each event is complete in itself, so one that dies with its process only weakens
+// the checks.
+import type { ResourceName } from './terms.js'
+
+export const MS = 1000
+
+/** Returns the history's clock. `originSeconds` keeps the numbers short. */
+export function historyClock(originSeconds: number): () => number {
+  return () => {
+    const [seconds, nanos] = process.hrtime()
+    return (seconds - originSeconds) * 1e6 + Math.floor(nanos / 1000)
+  }
+}
+
+/** What the source returns. Its version is the time, so it changes all the time and dates each value. */
+export interface Row {
+  readonly resource: ResourceName
+  readonly key: number
+  /** When its load, or the `change` that returned it, started. */
+  readonly version: number
+  /** Set where it is older than that, by `context.aged` or `context.read`. */
+  readonly asOf?: number
+  readonly tag?: string
+  /** The version of the inner row, where the tag came from one. */
+  readonly tagVersion?: number
+  /** The id of the `writeThrough` that made it. */
+  readonly writtenBy?: string
+  /** The id of the `set` that stored it. */
+  readonly setBy?: string
+}
+
+/** An operation took effect between `start`, read before the call, and `end`, read after it. */
+export interface Span {
+  readonly start: number
+  readonly end: number
+}
+
+interface Call extends Span {
+  /** The process, which has one cache. */
+  readonly by: string
+}
+
+export interface Read extends Call {
+  readonly kind: 'read'
+  readonly resource: ResourceName
+  readonly keys: readonly number[]
+  readonly rows: readonly (Row | undefined)[]
+  readonly hasNearCopies: boolean
+  /** The call's own `maxStaleness`. */
+  readonly tightMs?: number | undefined
+  readonly entry?: { readonly source: string; readonly stale: boolean; readonly ageMs: number }
+}
+
+/** An `invalidate`, `invalidateTag`, `clear`, `set` or write that resolved. */
+export interface Invalidation extends Call {
+  readonly kind: 'invalidation'
+  readonly method: string
+  /** `resource:key`, `resource` or `#tag`. */
+  readonly targets: readonly string[]
+  /** Loads that started before this are void: the call's start, or the end of a write's `change`. */
+  readonly cutoff: number
+  readonly id?: string
+  /** For a `set`: when the call returned its promise. */
+  readonly calledAt?: number
+}
+
+/** The source changed at `end`, within a write to a strong resource that was called at `start`. */
+export interface Commit extends Call {
+  readonly kind: 'commit'
+  readonly targets: readonly string[]
+  readonly id: string
+}
+
+/** A read at `start` led to a load at `end`, of a key that nothing invalidates. */
+export interface SharedLoad extends Call {
+  readonly kind: 'load'
+  readonly key: number
+  /** Whether the process lost touch with Redis, or had its clock stepped, between the two. */
+  readonly wasCutOff: boolean
+}
+
+export interface SessionStep extends Span {
+  /** `get-retired` uses the id that the last `rotate` replaced. */
+  readonly method: 'create' | 'get' | 'update' | 'rotate' | 'destroy' | 'get-retired'
+  readonly wasAlive: boolean
+  /** The data written or read. */
+  readonly data?: number | undefined
+}
+
+/** The calls on one session, one after the other, up to the first that failed. */
+export interface SessionLife extends Call {
+  readonly kind: 'session'
+  /** Set if any process may call `destroyAll` for it. */
+  readonly owner: string | undefined
+  readonly steps: readonly SessionStep[]
+}
+
+export interface Logout extends Call {
+  readonly kind: 'logout'
+  readonly owner: string
+}
+
+export interface Consume extends Call {
+  readonly kind: 'consume'
+  readonly algorithm: 'sliding' | 'fixed' | 'bucket'
+  readonly key: number
+  readonly allowed: boolean
+}
+
+/** A lock that its holder had a right to count on from `from` to `until`. */
+export interface Hold extends Call {
+  readonly kind: 'hold'
+  readonly key: number
+  readonly token: number
+  readonly from: number
+  readonly until: number
+}
+
+export interface Failure extends Call {
+  readonly kind: 'failure'
+  readonly operation: 'read' | 'write' | 'strong-write' | 'session' | 'limit' | 'lock'
+  readonly code: string
+  readonly message?: string | undefined
+}
+
+export type Upheaval = 'failover' | 'eviction' | 'restart' | 'migration'
+
+/** A fault that may lose or move data begins, or is over. */
+export interface UpheavalEdge {
+  readonly kind: 'upheaval'
+  readonly cause: Upheaval
+  readonly isOver: boolean
+  readonly end: number
+}
+
+/** Something that is wrong whatever else happened. */
+export interface Mishap {
+  readonly kind: 'mishap'
+  readonly rule: 'hang' | 'crash' | 'immortal-key' | 'value'
+  readonly by: string
+  readonly detail: string
+  readonly end: number
+}
+
+export type HistoryEvent =
+  | Read
+  | Invalidation
+  | Commit
+  | SharedLoad
+  | SessionLife
+  | Logout
+  | Consume
+  | Hold
+  | Failure
+  | UpheavalEdge
+  | Mishap

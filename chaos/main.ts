@@ -1,0 +1,68 @@
+import { Option, program } from 'commander'
+import type { ServerKind } from '../test/support/servers.js'
+import { positive, whole } from './arguments.js'
+import { Checker } from './checker/checker.js'
+import { type Counts, count } from './checker/verdicts.js'
+import { Dice } from './dice.js'
+import { historyClock } from './history.js'
+import { Round } from './round.js'
+
+const TOPOLOGIES: ServerKind[] = ['single', 'cluster', 'sentinel']
+const SHOWN_PER_RULE = 5
+
+const options = program
+  .name('npm run chaos --')
+  .description('Runs several processes against real servers under faults, and checks every operation.')
+  .option('--seconds <n>', 'how long to inject faults, shared among the topologies', positive, 60)
+  .option('--seed <n>', 'decides the faults, the clients and the mix of calls', whole, 1)
+  .addOption(new Option('--topology <names...>', 'where to run').choices(TOPOLOGIES).default(TOPOLOGIES))
+  .option('--until <rule>', 'stop at the first violation of this rule')
+  .option('--verbose', 'print each fault, with its time in the history')
+  .parse()
+  .opts<{ seconds: number; seed: number; topology: ServerKind[]; until?: string; verbose?: true }>()
+
+const [originSeconds] = process.hrtime()
+const now = historyClock(originSeconds)
+const faults: Counts = {}
+const stop = new AbortController()
+
+const checker: Checker = new Checker(({ rule, message, events }) => {
+  if (rule === options.until) stop.abort()
+  if ((checker.verdicts.violated[rule] ?? 0) > SHOWN_PER_RULE) return
+  console.log(`VIOLATION ${rule}: ${message}`)
+  for (const event of events) console.log(`  ${JSON.stringify(event)}`)
+})
+
+function onFault(name: string, victim: string): void {
+  count(faults, name)
+  if (options.verbose) console.log(`${now()} ${victim}: ${name}`)
+}
+
+const format = (number: number) => number.toLocaleString('en-US')
+const total = (counts: Counts) => Object.values(counts).reduce((sum, number) => sum + number, 0)
+
+function summary(): string {
+  const violations = total(checker.verdicts.violated)
+  return `${format(checker.operations)} operations, ${format(total(faults))} faults, ${format(violations)} violations`
+}
+
+const dice = new Dice(options.seed)
+for (const kind of options.topology) {
+  if (stop.signal.aborted) break
+  const run = { dice: dice.fork(), checker, originSeconds, signal: stop.signal, onFault }
+  await Round.play(run, kind, options.seconds / options.topology.length)
+  console.log(`After ${kind}: ${summary()}`)
+}
+
+const { checked, excused, violated } = checker.verdicts
+for (const [title, counts] of Object.entries({
+  Faults: faults,
+  Checked: checked,
+  Excused: excused,
+  Violated: violated,
+})) {
+  const parts = Object.entries(counts).map(([name, number]) => `${name} ${format(number)}`)
+  console.log(`${title}: ${parts.sort().join('; ') || 'none'}`)
+}
+console.log(summary())
+process.exitCode = total(violated) === 0 ? 0 : 1

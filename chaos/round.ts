@@ -1,0 +1,161 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { type ClientName, combinations } from '../test/support/clients.js'
+import {
+  type ServerKind,
+  type ServerNode,
+  startCluster,
+  startServer,
+  type TestServer,
+} from '../test/support/servers.js'
+import { Application } from './application.js'
+import type { Checker } from './checker/checker.js'
+import type { Dice } from './dice.js'
+import { applicationFaults } from './faults/application.js'
+import { infoField, serverFaults } from './faults/server.js'
+import { type HistoryEvent, historyClock, type Mishap, type Upheaval } from './history.js'
+import { Merge } from './merge.js'
+
+const CHECK_EVERY_MS = 200
+const ROLES = [
+  { hasNearCopies: true, readsPerSecond: 12_000 },
+  { hasNearCopies: true, readsPerSecond: 12_000 },
+  { hasNearCopies: false, readsPerSecond: 1000 },
+]
+
+export interface Run {
+  readonly dice: Dice
+  readonly checker: Checker
+  readonly originSeconds: number
+  /** Ends the faults early. */
+  readonly signal: AbortSignal
+  onFault(name: string, victim: string): void
+}
+
+/** The servers never fail over by themselves, so that the history knows of every failover. */
+async function startServers(kind: ServerKind): Promise<TestServer> {
+  if (kind === 'cluster') return startCluster({ replicas: 1, args: ['--cluster-node-timeout', '120000'] })
+  const server = await startServer(kind)
+  if (server.kind === 'sentinel') {
+    await server.sentinels[0]?.admin.call('sentinel', 'set', server.name, 'down-after-milliseconds', 120_000)
+  }
+  return server
+}
+
+/** The workload and the faults, on one topology. */
+export class Round {
+  readonly merge: Merge
+  readonly now: () => number
+  private readonly applications: Application[] = []
+  private readonly processDice: Dice
+  private readonly nextClient: () => ClientName
+  private processes = 0
+
+  private constructor(
+    private readonly run: Run,
+    readonly server: TestServer,
+  ) {
+    this.merge = new Merge((event) => run.checker.observe(event))
+    this.now = historyClock(run.originSeconds)
+    this.processDice = run.dice.fork()
+    const clients = combinations.filter(({ kind }) => kind === server.kind).map(({ client }) => client)
+    this.nextClient = this.processDice.deck(clients)
+  }
+
+  static async play(run: Run, kind: ServerKind, seconds: number): Promise<void> {
+    const round = new Round(run, await startServers(kind))
+    const checking = setInterval(() => round.merge.drain(round.now()), CHECK_EVERY_MS)
+    try {
+      for (const role of ROLES) round.applications.push(await Application.create(round, role))
+      await round.everywhere((application) => application.start())
+      await round.injectFaults(seconds)
+      await round.finish()
+    } finally {
+      clearInterval(checking)
+      await round.everywhere((application) => application.stop())
+      await round.server.stop()
+      round.merge.drain(Infinity)
+    }
+  }
+
+  nextProcess() {
+    const client = this.nextClient()
+    const by = `${this.server.kind}-${++this.processes}-${client}`
+    return { by, client, seed: this.processDice.between(0, 2 ** 31), originSeconds: this.run.originSeconds }
+  }
+
+  mishap(rule: Mishap['rule'], by: string, detail: string): void {
+    this.record({ kind: 'mishap', rule, by, detail, end: this.now() })
+  }
+
+  /** Records when `fault` begins and ends. */
+  async upheaval(cause: Upheaval, fault: () => Promise<unknown>): Promise<void> {
+    this.record({ kind: 'upheaval', cause, isOver: false, end: this.now() })
+    await fault()
+    this.record({ kind: 'upheaval', cause, isOver: true, end: this.now() })
+  }
+
+  private record(event: HistoryEvent): void {
+    this.merge.add('servers', [event], Infinity)
+  }
+
+  private everywhere(act: (application: Application) => Promise<unknown>): Promise<unknown> {
+    return Promise.all(this.applications.map(act))
+  }
+
+  /** The servers and each application suffer their own series of faults, so that faults overlap. */
+  private async injectFaults(seconds: number): Promise<void> {
+    const deadline = performance.now() + seconds * 1000
+    const series = async <Fault>(
+      victim: string,
+      faults: Record<string, Fault>,
+      inject: (fault: Fault, dice: Dice) => Promise<unknown>,
+    ) => {
+      const dice = this.run.dice.fork()
+      const draw = dice.deck(Object.entries(faults))
+      for (;;) {
+        await sleep(dice.between(300, 1800))
+        if (performance.now() > deadline || this.run.signal.aborted) return
+        const [name, fault] = draw()
+        this.run.onFault(name, victim)
+        await inject(fault, dice.fork())
+      }
+    }
+    await Promise.all([
+      series('servers', serverFaults(this), (fault, dice) => fault(dice).then(() => this.findImmortalKeys())),
+      ...this.applications.map((application, i) =>
+        series(`application ${i + 1}`, applicationFaults, (fault, dice) => fault(application, dice)),
+      ),
+    ])
+  }
+
+  /** Each process must find its way back to Redis. Then Redis goes silent, and every call must still end. */
+  private async finish(): Promise<void> {
+    const relays = this.applications.flatMap((application) => application.relays)
+    await this.everywhere((application) => application.order({ to: 'reach-redis' }))
+    await this.findImmortalKeys()
+    for (const relay of relays) relay.silence()
+    await sleep(200)
+    await this.everywhere((application) => application.order({ to: 'drain' }))
+    for (const relay of relays) relay.resume()
+    await this.everywhere((application) => application.order({ to: 'close' }))
+    await this.findImmortalKeys()
+  }
+
+  private async findImmortalKeys(): Promise<void> {
+    for (const node of this.server.nodes) {
+      this.run.checker.verdicts.applied('immortal-key')
+      const detail = await describeImmortalKeys(node)
+      if (detail) this.mishap('immortal-key', 'servers', detail)
+    }
+  }
+}
+
+/** The server counts its keys and its expiries in one step, so a key on its way out cannot mislead. */
+export async function describeImmortalKeys(node: ServerNode): Promise<string | undefined> {
+  const [, keys, expires] = /keys=(\d+),expires=(\d+)/.exec(await infoField(node, 'keyspace', 'db0')) ?? []
+  if (keys === expires) return undefined
+  const names = await node.admin.keys('*')
+  const ttls = await Promise.all(names.map((name) => node.admin.pttl(name).catch(() => 0)))
+  const examples = names.filter((_, i) => ttls[i] === -1).slice(0, 5)
+  return `${Number(keys) - Number(expires)} keys have no TTL: ${examples.join(', ')}`
+}

@@ -1,0 +1,31 @@
+// What the workload declares to the library, and so what the checker holds it to. In milliseconds.
+
+export interface ResourceTerms {
+  readonly maxStalenessMs: number
+  readonly lagMs?: number
+  readonly staleIfErrorMs?: number
+  readonly isStrong?: boolean
+}
+
+const resources = {
+  plain: { maxStalenessMs: 2000 },
+  brief: { maxStalenessMs: 400 },
+  tagged: { maxStalenessMs: 3000 },
+  nested: { maxStalenessMs: 1200 },
+  lagged: { maxStalenessMs: 1200, lagMs: 300 },
+  fallback: { maxStalenessMs: 600, staleIfErrorMs: 800 },
+  heat: { maxStalenessMs: 1500 },
+  learned: { maxStalenessMs: 1500 },
+  strong: { maxStalenessMs: 3000, isStrong: true },
+}
+
+export type ResourceName = keyof typeof resources
+export const RESOURCES: Record<ResourceName, ResourceTerms> = resources
+
+/** Far below the budgets, or the bound would hide a near copy that is trusted for too long. */
+export const INVALIDATION_LAG_MS = 250
+export const SESSION = { idleMs: 400, absoluteMs: 1200 }
+export const LIMIT = { limit: 4, perMs: 500 }
+export const LOCK_TTL_MS = 300
+
+export const ms = (milliseconds: number) => ({ milliseconds })

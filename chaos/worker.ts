@@ -1,0 +1,78 @@
+// One application process. It reaches every server through a relay, and sends its history to the parent.
+import { Socket } from 'node:net'
+import { connect } from '../test/support/clients.js'
+import type { Order, Report, WorkerSetup } from './application.js'
+import { Dice } from './dice.js'
+import { type HistoryEvent, historyClock } from './history.js'
+import { Workload } from './workload/workload.js'
+
+const SEND_EVERY_MS = 50
+
+const setup: WorkerSetup = JSON.parse(process.argv[2] as string)
+const { by, hasNearCopies } = setup
+const now = historyClock(setup.originSeconds)
+let events: HistoryEvent[] = []
+const record = (event: HistoryEvent) => void events.push(event)
+
+function report(isDone = false): void {
+  process.send?.({ events, until: now(), isDone } satisfies Report)
+  events = []
+}
+
+/** Clusters and Sentinels tell clients their real addresses, so the detour has to be made below the client. */
+function routeThroughRelays(): void {
+  const direct = Socket.prototype.connect as (...args: unknown[]) => Socket
+  Socket.prototype.connect = function (this: Socket, ...args: unknown[]) {
+    // `net.connect` passes its arguments on as one array.
+    const list = Array.isArray(args[0]) ? args[0] : args
+    list[0] = { ...list[0], port: setup.relayPorts[list[0].port] ?? list[0].port }
+    return direct.apply(this, args)
+  }
+}
+
+const skew = { wallMs: 0, monotonicMs: 0 }
+const [wallNow, monotonicNow] = [Date.now, performance.now.bind(performance)]
+Date.now = () => wallNow() + skew.wallMs
+performance.now = () => monotonicNow() + skew.monotonicMs
+
+const crashed = (error: unknown) =>
+  record({ kind: 'mishap', rule: 'crash', by, detail: String((error as Error)?.stack ?? error), end: now() })
+process.on('unhandledRejection', crashed).on('uncaughtException', crashed)
+process.on('disconnect', () => process.exit(1))
+
+routeThroughRelays()
+const { store, close } = await connect(setup.target, setup.client, { timeout: '250ms' })
+const stage = { by, store, hasNearCopies, dice: new Dice(setup.seed), now, record, firstKey: () => 0 }
+const workload = new Workload(stage, setup.readsPerSecond)
+setInterval(report, SEND_EVERY_MS)
+
+async function obey(order: Order): Promise<void> {
+  switch (order.to) {
+    case 'step-clock':
+      skew.wallMs += order.ms
+      workload.stampede.noteTrouble()
+      // No clock could tell a step back from a suspend that followed it unseen, so let the library see it.
+      await workload.cached.clear('brief').catch(() => {})
+      break
+    case 'block':
+    case 'suspend':
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, order.ms)
+      if (order.to === 'suspend') skew.monotonicMs -= order.ms
+      break
+    case 'set-source':
+      workload.source.health = order.health
+      break
+    case 'reach-redis':
+      await workload.reachRedis()
+      break
+    case 'drain':
+      await workload.drain()
+      break
+    case 'close':
+      await workload.close()
+      await close()
+  }
+}
+
+process.on('message', (order: Order) => void obey(order).then(() => report(true)))
+report(true)

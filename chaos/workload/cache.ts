@@ -1,0 +1,204 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { createCache, type ReadOptions } from 'stalebound'
+import type { Invalidation, Read } from '../history.js'
+import { INVALIDATION_LAG_MS, ms, RESOURCES, type ResourceName } from '../terms.js'
+import { type CachedRow, declareResources, type Resources, readRow, TAGS } from './resources.js'
+import type { Source } from './source.js'
+import { type Action, errorWithCode, type Stage } from './stage.js'
+
+const KEYS = 32
+/** The other keys are never written, so that their values live until the bound. */
+const WRITTEN_KEYS = 20
+const BOUNDED = (Object.keys(RESOURCES) as ResourceName[]).filter((name) => name !== 'strong')
+/** Only an entry says whether it is stale, so this resource is read by `getEntry` alone. */
+const NEVER_STALE = BOUNDED.filter((name) => name !== 'fallback')
+/** A set has no load start for `context.read` to pass on. */
+const SETTABLE = BOUNDED.filter((name) => name !== 'tagged')
+
+/** The calls on one cache. */
+export class CacheWorkload {
+  readonly cache
+  private readonly resources: Resources
+  private writes = 0
+
+  constructor(
+    private readonly stage: Stage,
+    source: Source,
+  ) {
+    const { store, hasNearCopies } = stage
+    const near = hasNearCopies ? { maxInvalidationLag: ms(INVALIDATION_LAG_MS) } : { near: false }
+    this.cache = createCache({ store, namespace: 'chaos', ...(store.kind === 'redis' && near) })
+    this.resources = declareResources(this.cache, stage, source)
+  }
+
+  /** `readWeight` scales the bounded reads, which near copies make cheap. */
+  actions(readWeight: number): Action[] {
+    const { dice } = this.stage
+    const any = () => dice.pick(BOUNDED)
+    return [
+      { operation: 'read', weight: 0.7 * readWeight, run: () => this.get(dice.pick(NEVER_STALE)) },
+      { operation: 'read', weight: 0.27 * readWeight, run: () => this.getEntry(any()) },
+      { operation: 'read', weight: 0.03 * readWeight, run: () => this.getMany(dice.pick(NEVER_STALE)) },
+      { operation: 'read', weight: 30, run: () => this.getTightly(any()) },
+      { operation: 'read', weight: 10, run: () => this.getImpatiently(dice.pick(NEVER_STALE)) },
+      { operation: 'read', weight: 150, run: () => this.getEntry('strong') },
+      { operation: 'read', weight: 10, run: () => this.getMany('strong') },
+      { operation: 'write', weight: 15, run: () => this.invalidate(any()) },
+      { operation: 'write', weight: 10, run: () => this.write(any()) },
+      { operation: 'write', weight: 10, run: () => this.writeThrough(any()) },
+      { operation: 'write', weight: 10, run: () => this.set(dice.pick(SETTABLE)) },
+      { operation: 'write', weight: 1.5, run: () => this.invalidateTag() },
+      { operation: 'write', weight: 0.3, run: () => this.clear(any()) },
+      { operation: 'strong-write', weight: 8, run: () => this.write('strong') },
+      { operation: 'strong-write', weight: 4, run: () => this.writeThrough('strong') },
+    ]
+  }
+
+  async clear(name: ResourceName): Promise<void> {
+    const start = this.stage.now()
+    await this.resources[name].clear()
+    this.resolved({ method: 'clear', targets: [name], start, cutoff: start })
+  }
+
+  private async get(name: ResourceName, options?: ReadOptions): Promise<void> {
+    const key = this.key(KEYS)
+    const start = this.stage.now()
+    this.answered(name, start, [key], [await this.resources[name].get(key, options)])
+  }
+
+  private async getEntry(name: ResourceName, tightMs?: number): Promise<void> {
+    const key = this.key(KEYS)
+    const options = tightMs === undefined ? undefined : { maxStaleness: ms(tightMs) }
+    const start = this.stage.now()
+    const { value, source, stale, ageMs } = await this.resources[name].getEntry(key, options)
+    this.answered(name, start, [key], [value], { source, stale, ageMs }, tightMs)
+  }
+
+  private async getMany(name: ResourceName): Promise<void> {
+    const keys = this.keys(KEYS, 12)
+    const start = this.stage.now()
+    this.answered(name, start, keys, await this.resources[name].getMany(keys))
+  }
+
+  private getTightly(name: ResourceName): Promise<void> {
+    const { maxStalenessMs, lagMs = 0 } = RESOURCES[name]
+    return this.getEntry(name, this.stage.dice.between(lagMs + 20, maxStalenessMs))
+  }
+
+  private getImpatiently(name: ResourceName): Promise<void> {
+    const controller = new AbortController()
+    setTimeout(() => controller.abort(errorWithCode('CALLER_LEFT')), this.stage.dice.between(0, 10))
+    return this.get(name, { signal: controller.signal })
+  }
+
+  private async invalidate(name: ResourceName): Promise<void> {
+    const resource = this.resources[name]
+    const keys = this.keys(WRITTEN_KEYS, 3)
+    const start = this.stage.now()
+    await (keys.length === 1 ? resource.invalidate(keys[0] as number) : resource.invalidateMany(keys))
+    this.resolved({ method: 'invalidate', targets: targetsOf(name, keys), start, cutoff: start })
+  }
+
+  private async invalidateTag(): Promise<void> {
+    const tag = `t${this.key(TAGS)}`
+    const start = this.stage.now()
+    await this.cache.invalidateTag(tag)
+    this.resolved({ method: 'invalidateTag', targets: [`#${tag}`], start, cutoff: start })
+  }
+
+  private async set(name: ResourceName): Promise<void> {
+    const key = this.key(WRITTEN_KEYS)
+    const id = this.newId()
+    const start = this.stage.now()
+    const done = this.resources[name].set(key, { ...readRow(this.stage, name, key), setBy: id })
+    const calledAt = this.stage.now()
+    await done
+    this.resolved({ method: 'set', targets: targetsOf(name, [key]), start, cutoff: start, id, calledAt })
+  }
+
+  private write(name: ResourceName): Promise<void> {
+    const resource = this.resources[name]
+    const keys = this.keys(WRITTEN_KEYS, 3)
+    return this.change('write', name, keys, (commit) =>
+      keys.length === 1 ? resource.write(keys[0] as number, commit) : resource.writeMany(keys, commit),
+    )
+  }
+
+  private writeThrough(name: ResourceName): Promise<void> {
+    const key = this.key(WRITTEN_KEYS)
+    return this.change('writeThrough', name, [key], (commit, id) =>
+      this.resources[name].writeThrough(key, async () => {
+        const row = { ...readRow(this.stage, name, key), writtenBy: id }
+        await commit()
+        return row
+      }),
+    )
+  }
+
+  /** The source changes in the middle of `commit`, with time on both sides for reads to slip in. */
+  private async change(
+    method: string,
+    name: ResourceName,
+    keys: number[],
+    call: (commit: () => Promise<void>, id: string) => Promise<unknown>,
+  ): Promise<void> {
+    const { by, dice, now, record } = this.stage
+    const targets = targetsOf(name, keys)
+    const id = this.newId()
+    const start = now()
+    let cutoff = start
+    await call(async () => {
+      await sleep(dice.between(0, 60))
+      if (RESOURCES[name].isStrong) record({ kind: 'commit', by, targets, id, start, end: now() })
+      await sleep(dice.between(0, 60))
+      if (dice.chance(0.03)) throw errorWithCode('SOURCE_FAILED')
+      cutoff = now()
+    }, id)
+    this.resolved({ method, targets, start, cutoff, id })
+  }
+
+  private answered(
+    resource: ResourceName,
+    start: number,
+    keys: number[],
+    rows: readonly CachedRow[],
+    entry?: Read['entry'],
+    tightMs?: number,
+  ): void {
+    const { by, hasNearCopies, now, record } = this.stage
+    const end = now()
+    record({ kind: 'read', by, resource, keys, rows, hasNearCopies, entry, tightMs, start, end })
+    // The history is JSON, so types are compared here.
+    if (
+      resource === 'lagged' &&
+      !rows.every(({ date, version }) => date instanceof Date && +date === version)
+    ) {
+      record({
+        kind: 'mishap',
+        rule: 'value',
+        by,
+        detail: `A date did not survive: ${JSON.stringify(rows)}`,
+        end,
+      })
+    }
+  }
+
+  private resolved(call: Omit<Invalidation, 'kind' | 'by' | 'end'>): void {
+    const { by, now, record } = this.stage
+    record({ kind: 'invalidation', by, ...call, end: now() })
+  }
+
+  private key(range: number): number {
+    return this.stage.firstKey() + this.stage.dice.between(0, range)
+  }
+
+  private keys(range: number, most: number): number[] {
+    return Array.from({ length: this.stage.dice.between(1, most + 1) }, () => this.key(range))
+  }
+
+  private newId(): string {
+    return `${this.stage.by}/${this.writes++}`
+  }
+}
+
+const targetsOf = (name: ResourceName, keys: number[]) => keys.map((key) => `${name}:${key}`)

@@ -1,0 +1,74 @@
+import type { Cache, LoadContext, Resource, ResourceOptions } from 'stalebound'
+import { MS, type Row } from '../history.js'
+import { ms, RESOURCES, type ResourceName } from '../terms.js'
+import type { Source } from './source.js'
+import type { Stage } from './stage.js'
+
+export const TAGS = 12
+const AGED_MS = 60
+
+/** A row as it is cached. The date shows whether types survive each tier. */
+export type CachedRow = Row & { readonly date?: Date }
+export type Resources = Record<ResourceName, Resource<number, CachedRow>>
+
+export function readRow(stage: Stage, resource: ResourceName, key: number): CachedRow {
+  const row = { resource, key, version: stage.now() }
+  // The tag is not a function of the key, so it is known only after the load.
+  if (resource === 'tagged') return { ...row, tag: `t${stage.firstKey() + stage.dice.between(0, TAGS)}` }
+  return resource === 'lagged' ? { ...row, date: new Date(row.version) } : row
+}
+
+export function declareResources(cache: Cache, stage: Stage, source: Source): Resources {
+  function declare(name: ResourceName, options: Partial<ResourceOptions<number, CachedRow>> = {}) {
+    const { maxStalenessMs, lagMs, staleIfErrorMs, isStrong } = RESOURCES[name]
+    return cache.resource<number, CachedRow>(name, {
+      load: (key, context) => source.deliver(readRow(stage, name, key), context),
+      loadTimeout: '800ms',
+      ...(lagMs && { lag: ms(lagMs) }),
+      ...(staleIfErrorMs && { staleIfError: ms(staleIfErrorMs) }),
+      ...(isStrong && { consistency: 'strong' }),
+      ...options,
+      maxStaleness: ms(maxStalenessMs),
+    }) as Resource<number, CachedRow>
+  }
+
+  const loadMany = (name: ResourceName) => (keys: number[], context: LoadContext) =>
+    source.deliver(new Map(keys.map((key) => [key, readRow(stage, name, key)])), context)
+
+  const tagged = declare('tagged', { tags: (_, { tag }) => (tag ? [tag] : []), loadMany: loadMany('tagged') })
+  return {
+    tagged,
+    plain: declare('plain', { loadMany: loadMany('plain') }),
+    // Nothing shortens this TTL, so values are served right up to the bound.
+    brief: declare('brief', {
+      jitter: 'off',
+      refreshAhead: false,
+      load(key, context) {
+        const row = readRow(stage, 'brief', key)
+        if (key % 3 > 0) return source.deliver(row, context)
+        context.aged(ms(AGED_MS))
+        return source.deliver({ ...row, asOf: row.version - AGED_MS * MS }, context)
+      },
+    }),
+    nested: declare('nested', {
+      async load(key, context) {
+        const row = readRow(stage, 'nested', key)
+        const { version, tag } = await context.read(tagged, key)
+        const oldest = Math.min(row.version, version)
+        return source.deliver({ ...row, asOf: oldest, tag, tagVersion: oldest }, context)
+      },
+    }),
+    lagged: declare('lagged', { jitter: '20%', maxEntries: 24 }),
+    fallback: declare('fallback', { maxConcurrentLoads: 8 }),
+    heat: declare('heat', { ttl: { strategy: 'heat', base: '300ms', perHit: '50ms' } }),
+    learned: declare('learned', {
+      ttl: {
+        strategy: 'learned',
+        targetStaleRatio: '10%',
+        // Keys seem to change every 2 to 16 seconds.
+        fingerprint: ({ key, version }) => Math.floor(version / (2000 * MS * (1 + (key % 8)))),
+      },
+    }),
+    strong: declare('strong', { loadMany: loadMany('strong') }),
+  }
+}

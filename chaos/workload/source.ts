@@ -1,0 +1,26 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { LoadContext } from 'stalebound'
+import type { Dice } from '../dice.js'
+import { errorWithCode } from './stage.js'
+
+export type SourceHealth = 'well' | 'slow' | 'failing' | 'hanging'
+
+/** How long the source takes to answer, and whether it does. */
+export class Source {
+  health: SourceHealth = 'well'
+
+  constructor(private readonly dice: Dice) {}
+
+  /** The data is read first and arrives late, which leaves the most time for it to be overtaken. */
+  async deliver<Data>(data: Data, context: LoadContext): Promise<Data> {
+    const { dice, health } = this
+    if (health === 'hanging' && dice.chance(0.5)) {
+      // Some loaders heed the signal, and some never settle.
+      await (dice.chance(0.5) ? sleep(60_000, undefined, { signal: context.signal }) : new Promise(() => {}))
+    }
+    if (health === 'slow') await sleep(dice.between(50, 600))
+    else if (dice.chance(0.7)) await sleep(dice.between(0, dice.chance(0.1) ? 120 : 10))
+    if (dice.chance(health === 'failing' ? 0.9 : 0.005)) throw errorWithCode('SOURCE_FAILED')
+    return data
+  }
+}
