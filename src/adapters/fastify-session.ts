@@ -1,0 +1,72 @@
+import type { SessionStore } from '@fastify/session'
+import type { Session } from 'fastify'
+import type { Sessions } from '../index.js'
+import { callBack, type SessionStoreOptions, sessionPacker } from './session/bridge.js'
+
+export type { SessionStoreOptions }
+
+// @fastify/session keeps one id across `regenerate`, and tells the generations apart by a field. So that a
+// write to an old generation fails atomically, each has its own record, and a head names the current one.
+const headOf = (id: string) => `head:${id}`
+const recordOf = (id: string, generation: unknown) => `data:${id}:${generation}`
+
+function generationOf(id: string, session: Session): string {
+  const { __fastifySessionMetadata } = session as { __fastifySessionMetadata?: { generation: string } }
+  return __fastifySessionMetadata?.generation ?? id
+}
+
+/** The code is how @fastify/session knows to clear the cookie, and not to fail the request. */
+const ended = () => Object.assign(new Error('The session has ended, or was regenerated.'), { code: 'ENOENT' })
+
+/**
+ * A `store` for @fastify/session. A session ends by the `idle` and `absolute` of `sessions`, and once it has
+ * ended or been regenerated, what a slower request saves to it is dropped.
+ */
+export function sessionStore(sessions: Sessions, options: SessionStoreOptions<Session> = {}): SessionStore {
+  const pack = sessionPacker(sessions, options)
+
+  async function get(id: string): Promise<Session | undefined> {
+    const generation = await sessions.get(headOf(id))
+    if (generation === undefined) return undefined
+    return (await sessions.get(recordOf(id, generation))) as Session | undefined
+  }
+
+  async function set(id: string, session: Session): Promise<void> {
+    const generation = generationOf(id, session)
+    const record = recordOf(id, generation)
+    const packed = pack(session)
+    const [isNew] = await Promise.all([
+      sessions.createWithId(record, ...packed),
+      sessions.createWithId(headOf(id), generation),
+    ])
+    if (!isNew) await sessions.update(record, ...packed)
+  }
+
+  async function compareAndSet(id: string, expected: string, session: Session): Promise<void> {
+    const generation = generationOf(id, session)
+    const record = recordOf(id, generation)
+    if (generation === expected) {
+      if (await sessions.update(record, ...pack(session))) return
+      throw ended()
+    }
+    // The new record comes first, so that `destroyAll` finds one of the two. Only one rival ends the old one.
+    await sessions.createWithId(record, ...pack(session))
+    const hasWon = await sessions.destroy(recordOf(id, expected))
+    if (hasWon && (await sessions.update(headOf(id), generation))) return
+    await sessions.destroy(record)
+    throw ended()
+  }
+
+  async function destroy(id: string): Promise<void> {
+    const generation = (await sessions.get(headOf(id))) ?? id
+    await Promise.all([sessions.destroy(headOf(id)), sessions.destroy(recordOf(id, generation))])
+  }
+
+  return {
+    get: (id, callback) => callBack(get(id), callback),
+    set: (id, session, callback) => callBack(set(id, session), callback),
+    compareAndSet: (id, expected, session, callback) =>
+      callBack(compareAndSet(id, expected, session), callback),
+    destroy: (id, callback) => callBack(destroy(id), callback),
+  }
+}
