@@ -55,8 +55,6 @@ export function redisShelf(link: RedisLink, name: string, namespace: string): Sh
     delete: async (key) => (await run(key, DELETE)) === 1,
     async clear() {
       const prefixes = space.prefixes(link.topology ?? (await link.ready()))
-      // This read leaves with the tick's batches, so writes made before the call are sent before the scan.
-      await run('', READ)
       await Promise.all(prefixes.map(clearIn))
     },
   }
