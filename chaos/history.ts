@@ -119,7 +119,7 @@ export interface Hold extends Call {
 
 export interface Failure extends Call {
   readonly kind: 'failure'
-  readonly operation: 'read' | 'write' | 'strong-write' | 'session' | 'limit' | 'lock'
+  readonly operation: 'read' | 'write' | 'strong-write' | 'session' | 'keyspace' | 'limit' | 'lock'
   readonly code: string
   readonly message?: string | undefined
 }

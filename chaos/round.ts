@@ -1,18 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type ClientName, combinations } from '../test/support/clients.js'
-import {
-  type ServerKind,
-  type ServerNode,
-  startCluster,
-  startServer,
-  type TestServer,
-} from '../test/support/servers.js'
+import { type ServerKind, startCluster, startServer, type TestServer } from '../test/support/servers.js'
 import { Application } from './application.js'
 import type { Checker } from './checker/checker.js'
 import type { Dice } from './dice.js'
 import { applicationFaults } from './faults/application.js'
-import { infoField, serverFaults } from './faults/server.js'
+import { serverFaults } from './faults/server.js'
 import { type HistoryEvent, historyClock, type Mishap, type Upheaval } from './history.js'
+import { describeImmortalKeys } from './inspect.js'
 import { Merge } from './merge.js'
 
 const CHECK_EVERY_MS = 200
@@ -148,14 +143,4 @@ export class Round {
       if (detail) this.mishap('immortal-key', 'servers', detail)
     }
   }
-}
-
-/** The server counts its keys and its expiries in one step, so a key on its way out cannot mislead. */
-export async function describeImmortalKeys(node: ServerNode): Promise<string | undefined> {
-  const [, keys, expires] = /keys=(\d+),expires=(\d+)/.exec(await infoField(node, 'keyspace', 'db0')) ?? []
-  if (keys === expires) return undefined
-  const names = await node.admin.keys('*')
-  const ttls = await Promise.all(names.map((name) => node.admin.pttl(name).catch(() => 0)))
-  const examples = names.filter((_, i) => ttls[i] === -1).slice(0, 5)
-  return `${Number(keys) - Number(expires)} keys have no TTL: ${examples.join(', ')}`
 }

@@ -11,9 +11,12 @@ const ALLOWED_CODES: Record<Failure['operation'], readonly string[]> = {
   write: ['SOURCE_FAILED', 'INVALIDATION_FAILED'],
   'strong-write': ['SOURCE_FAILED', 'INVALIDATION_FAILED', 'STORE_FAILED'],
   session: ['STORE_FAILED'],
+  keyspace: ['STORE_FAILED'],
   limit: ['STORE_FAILED'],
   lock: ['STORE_FAILED', 'LOCK_TIMEOUT', 'LOCK_LOST'],
 }
+
+export const isAllowed = ({ operation, code }: Failure) => ALLOWED_CODES[operation].includes(code)
 
 /** Judges a history as it streams by, in the order of `end`. */
 export class Checker {
@@ -70,13 +73,13 @@ export class Checker {
 
   private checkFailure(failure: Failure): void {
     this.verdicts.applied('error')
-    if (ALLOWED_CODES[failure.operation].includes(failure.code)) return
+    if (isAllowed(failure)) return
     this.verdicts.broken('error', `A ${failure.operation} may not reject with ${failure.code}.`, [failure])
   }
 }
 
 /** An operation is one call of the library, so a batch counts once. */
-function operationsIn(event: HistoryEvent): number {
+export function operationsIn(event: HistoryEvent): number {
   if (event.kind === 'session') return event.steps.length
   return ['commit', 'load', 'upheaval', 'mishap'].includes(event.kind) ? 0 : 1
 }

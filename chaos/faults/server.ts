@@ -8,6 +8,7 @@ import {
   until,
 } from '../../test/support/servers.js'
 import type { Dice } from '../dice.js'
+import { infoField } from '../inspect.js'
 import type { Round } from '../round.js'
 
 type Fault = (dice: Dice) => Promise<unknown>
@@ -17,10 +18,6 @@ const PATIENCE_MS = 120_000
 const EVICTION_POLICIES = ['allkeys', 'volatile']
   .flatMap((scope) => ['lru', 'lfu', 'random'].map((order) => `${scope}-${order}`))
   .concat('volatile-ttl')
-
-export async function infoField({ admin }: ServerNode, section: string, name: string): Promise<string> {
-  return new RegExp(`^${name}:(.*)$`, 'm').exec(await admin.info(section))?.[1] ?? ''
-}
 
 async function primariesOf({ nodes }: TestServer): Promise<ServerNode[]> {
   const isPrimary = await Promise.all(nodes.map((node) => node.isPrimary()))

@@ -91,7 +91,7 @@ export class Workload {
       () => this.running.delete(call),
       (error) => {
         this.running.delete(call)
-        const message = error?.code ? undefined : String(error?.stack)
+        const message = String(error?.message)
         record({ kind: 'failure', by, operation, code: String(error?.code), message, start, end: now() })
       },
     )
