@@ -23,5 +23,6 @@ export default defineConfig({
     hookTimeout: 60_000,
     // Most of the suite waits for servers and clocks, not for the processor.
     maxWorkers: 3,
+    maxConcurrency: 30,
   },
 })

@@ -67,8 +67,8 @@ export class Expiry {
     if (tracker === undefined) return
     snapshot.tracker = tracker
     tracker.keptShare = ttlMs / chosenMs
-    if (this.strategy?.extendsTtls)
-      snapshot.expiresAt = since + Math.floor(this.settings.budgetMs * tracker.keptShare)
+    // The strategy is asked again on later reads, and may extend its TTL as far as this.
+    snapshot.expiresAt = since + Math.ceil(this.settings.budgetMs * tracker.keptShare)
   }
 
   /** What other processes need in order to treat a value as its loader would. */

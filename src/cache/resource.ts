@@ -68,7 +68,14 @@ export class CachedResource implements Resource<unknown, unknown> {
         stale: false,
       }
     }
-    const reading = core.reader.read(arg, key, { ...terms, wantsAnswer: true }, undefined, now)
+    const { budgetMs, fallbackAgeMs } = terms
+    const reading = core.reader.read(
+      arg,
+      key,
+      { budgetMs, fallbackAgeMs, isNested: false, wantsAnswer: true },
+      undefined,
+      now,
+    )
     const { snapshot, source, isStale } = (await abortable(reading, options?.signal)) as Answer
     const ageMs = Math.max(0, core.clock.now() - snapshot.since)
     const remainingMs = isStale ? 0 : Math.max(0, terms.budgetMs - ageMs)

@@ -64,8 +64,6 @@ class HeatTracker extends Tracker {
 
 /** Gives busy keys a longer TTL, for as long as they stay busy. */
 export class HeatStrategy implements TtlStrategy {
-  readonly extendsTtls = true
-
   constructor(
     readonly settings: HeatSettings,
     readonly budgetMs: number,

@@ -5,6 +5,8 @@ const HEADROOM = 1.25
 const SLACK = 8
 /** No TTL is cut by more than this many slices. */
 const DEEPEST_CUT = 52
+/** Its multiples spread any number of expiries evenly within a slice, which matters when that is minutes long. */
+const GOLDEN_RATIO = 0.618_034
 
 /** Counts the expiries booked in each sixtieth of one TTL. */
 class Calendar {
@@ -30,16 +32,19 @@ class Calendar {
 
     const limit = Math.ceil((HEADROOM * this.total) / SLICES) + SLACK
     const { searched } = this
-    let cut = searched.slice === latest && searched.limit === limit ? Math.min(searched.cut, deepest) : 0
+    let cut =
+      searched.slice === latest ? Math.min(searched.cut, searched.limit === limit ? deepest : 1, deepest) : 0
     while (cut <= deepest && (this.booked[(latest - cut) % RING] as number) >= limit) cut++
     searched.slice = latest
     searched.limit = limit
     searched.cut = cut
     if (cut > deepest) cut = this.total % (deepest + 1)
 
-    ;(this.booked[(latest - cut) % RING] as number)++
+    const position = (this.booked[(latest - cut) % RING] as number)++
     this.total++
-    return Math.max(1, Math.floor(ttlMs - cut * this.sliceMs))
+    if (cut === 0) return ttlMs
+    const expiry = this.origin + (latest - cut + ((position * GOLDEN_RATIO) % 1)) * this.sliceMs
+    return Math.max(1, Math.min(ttlMs, Math.floor(expiry - since)))
   }
 
   private sliceAt(time: number): number {

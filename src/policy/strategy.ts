@@ -51,8 +51,6 @@ export interface StaleEstimate {
 
 /** Chooses a TTL for each key, never over the budget. */
 export interface TtlStrategy {
-  /** Whether a value's TTL can grow after it was loaded. */
-  readonly extendsTtls: boolean
   newTracker(now: number): Tracker
   staleEstimate(now: number): StaleEstimate | undefined
 }

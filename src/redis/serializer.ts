@@ -30,7 +30,7 @@ function refuse(path: (string | number)[], what: string): never {
   const steps = path.slice(0, 20).map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
   throw new ValueError(
     `value${steps.join('')} is ${what}, which would not come back from the store as it went in. ` +
-      'Return plain data, or give the resource a `codec`.',
+      'Use plain data there. A cache resource can convert it with a `codec`.',
   )
 }
 

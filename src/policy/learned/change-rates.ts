@@ -55,7 +55,8 @@ export class ChangeRates {
     let total = 0
     for (let i = 0; i < RATES.length; i++) {
       const logLikelihood = (belief[i] as number) - highest
-      belief[i] = (logLikelihood === 0 ? 1 : Math.exp(logLikelihood)) * (LEAST_PRIOR + (this.prior[i] as number))
+      belief[i] =
+        (logLikelihood === 0 ? 1 : Math.exp(logLikelihood)) * (LEAST_PRIOR + (this.prior[i] as number))
       total += belief[i] as number
     }
     for (let i = 0; i < RATES.length; i++) (belief[i] as number) /= total
@@ -71,7 +72,8 @@ export class ChangeRates {
 
   changeChance(age: number): number {
     let chance = 0
-    for (let i = 0; i < RATES.length; i++) chance -= (this.belief[i] as number) * Math.expm1(-(RATES[i] as number) * age)
+    for (let i = 0; i < RATES.length; i++)
+      chance -= (this.belief[i] as number) * Math.expm1(-(RATES[i] as number) * age)
     return chance
   }
 

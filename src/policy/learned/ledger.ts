@@ -1,15 +1,20 @@
 import type { StaleEstimate } from '../strategy.js'
 
-const T = (name: string, value: number) => Number(process.env[name] ?? value)
 /** The ledger forgets over this many budgets, or this many allowed stale reads, whichever takes longer. */
-const MEMORY = { budgets: 2, staleReads: 2000 }
+const MEMORY = { budgets: 2, staleReads: 2000, changes: 50 }
 /** An excess of this share of the remembered allowance multiplies the price by e. */
-const SLUGGISHNESS = T('SLUG', 0.1)
-const LEAST_SLUGGISHNESS = T('LS', 8)
+const SLUGGISHNESS = 0.1
+const LEAST_SLUGGISHNESS = 8
 /** An excess is made up for over this share of the memory. */
-const PAYBACK = T('PAY', 0.4)
-/** Spot checks add at most this share to the loads, after the first few, and touch at most this share of hits. */
-const SPOT_CHECKS = { ofLoads: 0.03, first: 30, ofHits: 0.1 }
+const PAYBACK = 0.4
+/** Spot checks add about 1% to the loads, and up to 20% more where the unjudged hits hold most of the staleness. */
+const SPOT_CHECKS = { ofLoads: 0.01, whereItMatters: 0.2, first: 10, ofHits: 0.1 }
+/** Real changes are burstier than the model's, so it aims a little low. */
+const AIM = 0.93
+/** A quiet past absorbs a later excess of up to this share of the allowance. It never loosens the target. */
+const CREDIT = 0.1
+/** One change to a very busy key is bad luck, not a trend. */
+const MOST_PUSH = 0.3
 const READS_PER_STEP = 32
 
 /** Compares what was found with what was predicted, over the recent past. */
@@ -20,6 +25,7 @@ class Calibration {
 
   constructor(private readonly doubt: number) {}
 
+  /** `doubt` holds it near 1 until there are enough changes to go by. */
   get factor(): number {
     return (this.found + this.doubt) / (this.predicted + this.doubt)
   }
@@ -50,9 +56,17 @@ export class Ledger {
   spotCheckChance = SPOT_CHECKS.ofHits
   /** Changes found by spot checks, against those predicted. */
   readonly unjudged = new Calibration(1)
-  /** Changes found by the last few hundred reloads, against those predicted. */
-  readonly surprise = new Calibration(5)
-  private readonly recent = { reads: 0, stale: 0, loads: 0, judgedHits: 0, unjudgedHits: 0, excess: 0 }
+  /** Changes found by recent reloads, against those predicted. */
+  private readonly surprise = new Calibration(5)
+  private readonly recent = {
+    reads: 0,
+    stale: 0,
+    loads: 0,
+    judgedHits: 0,
+    unjudgedHits: 0,
+    unjudgedStale: 0,
+    excess: 0,
+  }
   private newReads = 0
   private newStale = 0
   private changesInARow = 0
@@ -62,7 +76,8 @@ export class Ledger {
     private readonly budgetMs: number,
     private steppedAt: number,
   ) {
-    this.price = T('P0', 0.1) / target
+    // Cautious, since early stale reads cannot be taken back.
+    this.price = 0.1 / target
   }
 
   read(staleChance: number, now: number): void {
@@ -70,8 +85,16 @@ export class Ledger {
     if (++this.newReads >= READS_PER_STEP) this.step(now)
   }
 
-  unjudgedHit(): void {
+  unjudgedHit(predicted: number, now: number): void {
+    const staleChance = Math.min(1, predicted * this.unjudged.factor)
     this.recent.unjudgedHits++
+    this.recent.unjudgedStale += staleChance
+    this.read(staleChance, now)
+  }
+
+  /** Above 1 when the resource has clearly begun to change more than was predicted. */
+  get alarm(): number {
+    return Math.max(1, this.surprise.factor / 1.3)
   }
 
   loaded(): void {
@@ -81,7 +104,7 @@ export class Ledger {
   /** A reload showed whether the value had changed. */
   compared(hasChanged: boolean, predicted: number): void {
     this.changesInARow = hasChanged ? this.changesInARow + 1 : 0
-    this.surprise.fade(Math.exp(-Math.max(predicted, hasChanged ? 1 : 0) / T('SM', 50)))
+    this.surprise.fade(Math.exp(-Math.max(predicted, hasChanged ? 1 : 0) / MEMORY.changes))
     this.surprise.add(hasChanged ? 1 : 0, predicted)
   }
 
@@ -107,32 +130,44 @@ export class Ledger {
     if (this.changesInARow >= 100) {
       return 'every reload finds a change. If a field differs on every load, give the strategy a fingerprint'
     }
-    if (this.unjudged.samples >= enough) return undefined
-    if (unjudgedHits > reads / 4) return 'many values are never reloaded, and too few have been spot-checked so far'
+    const { samples } = this.unjudged
+    if (samples >= enough) return undefined
+    // The unjudged hits must be too few to hide the target's worth of stale reads from so few checks.
+    if (unjudgedHits / reads > Math.max(0.25, samples * this.target))
+      return 'many values are never reloaded, and too few have been spot-checked so far'
     return judgedHits < enough ? 'too few values have been reloaded and compared so far' : undefined
   }
 
   private step(now: number): void {
     const { recent, target, newReads, newStale } = this
-    const fading = Math.min((now - this.steppedAt) / (MEMORY.budgets * this.budgetMs), (newReads * target) / MEMORY.staleReads)
+    const fading = Math.min(
+      (now - this.steppedAt) / (MEMORY.budgets * this.budgetMs),
+      (newReads * target) / MEMORY.staleReads,
+    )
     const kept = Math.exp(-Math.max(0, fading))
-    const excess = newStale - target * newReads
+    const excess = newStale - AIM * target * newReads
     recent.reads = recent.reads * kept + newReads
     recent.stale = recent.stale * kept + newStale
     recent.loads *= kept
     recent.judgedHits *= kept
     recent.unjudgedHits *= kept
+    recent.unjudgedStale *= kept
     this.unjudged.fade(kept)
 
     const allowance = target * recent.reads
-    // A quiet past earns little credit: users expect the target to hold from now on, not on average.
-    recent.excess = Math.max(-0.02 * allowance, recent.excess * kept + excess)
-    const payback = (recent.excess * newReads) / (PAYBACK * recent.reads)
-    const price = this.price * Math.exp((excess + payback) / (LEAST_SLUGGISHNESS + SLUGGISHNESS * allowance))
+    recent.excess = Math.max(-CREDIT * allowance, recent.excess * kept + excess)
+    const payback = (Math.max(0, recent.excess) * newReads) / (PAYBACK * recent.reads)
+    const push = (excess + payback) / (LEAST_SLUGGISHNESS + SLUGGISHNESS * allowance)
+    const price = this.price * Math.exp(Math.min(MOST_PUSH, push))
     this.price = Math.min(100 / target, Math.max(Math.min(1, 0.01 / target), price))
 
-    const affordable = SPOT_CHECKS.ofLoads * recent.loads + SPOT_CHECKS.first
-    this.spotCheckChance = Math.min(SPOT_CHECKS.ofHits, affordable / (recent.unjudgedHits + 1) / 2)
+    const weight = Math.min(1, recent.unjudgedStale / allowance)
+    const affordable =
+      (SPOT_CHECKS.ofLoads + SPOT_CHECKS.whereItMatters * weight ** 2) * recent.loads + SPOT_CHECKS.first
+    this.spotCheckChance = Math.min(
+      SPOT_CHECKS.ofHits,
+      Math.max(affordable / 8, 2 * affordable - this.unjudged.samples) / (recent.unjudgedHits + 1),
+    )
     this.newReads = this.newStale = 0
     this.steppedAt = now
   }

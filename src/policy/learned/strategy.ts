@@ -12,7 +12,6 @@ export interface LearnedSettings {
 
 /** Spends loads where they prevent the most stale reads, and as many as the target needs. */
 export class LearnedStrategy implements TtlStrategy, Learner {
-  readonly extendsTtls = false
   readonly rates: ChangeRates
   readonly ledger: Ledger
   processes = 1

@@ -5,7 +5,10 @@ import type { Ledger } from './ledger.js'
 
 /** What the keys of one resource share. */
 export interface Learner {
-  readonly settings: { readonly target: number; readonly fingerprint: ((value: unknown) => unknown) | undefined }
+  readonly settings: {
+    readonly target: number
+    readonly fingerprint: ((value: unknown) => unknown) | undefined
+  }
   readonly budgetMs: number
   readonly rates: ChangeRates
   readonly ledger: Ledger
@@ -15,24 +18,29 @@ export interface Learner {
   countLoads(own: number, byOthers: number): void
 }
 
-const T = (name: string, value: number) => Number(process.env[name] ?? value)
 /** The share of a key's past that it keeps at each change, and of its read rate's past at each load. */
-const KEPT_AT_CHANGE = T('KC', 0.75)
-const KEPT_AT_LOAD = T('KL', 0.9)
+const KEPT_AT_CHANGE = 0.85
+const KEPT_AT_LOAD = 0.95
 /** At its best TTL a value costs about one load in stale reads. One that costs this many is reloaded early. */
-const MOST_COST = T('MC', 2.5)
+const MOST_COST = 4
+/** A key that has come back this often, or been read this much for this long, will probably be reloaded. */
+const REGULAR = { returns: 4, reads: 20, budgets: 0.1 }
 const NOTE_FIELDS = 7
 
 export class LearnedTracker extends Tracker implements Evidence {
   /** The chance that a hit is stale, per millisecond of its age. */
   private risk = 0
+  /** How often the key has been reloaded because a read came back for it. */
+  private returns = 0
   /** Whether a reload is likely to show if the current value's hits were stale. */
   private isJudged = false
+  private readonly firstSeenAt: number
   /** The sum of hit ages at which the current value has cost too much. */
   private mostHitAgesMs = Infinity
   private since = 0
   /** Undefined when there is no value to compare the next one with. */
   private print: number | undefined = undefined
+  private isWritten = false
   private spotCheckAgeMs = -1
   /** How many values and changes all processes have seen. */
   private generation = 0
@@ -50,7 +58,7 @@ export class LearnedTracker extends Tracker implements Evidence {
     private readingMs: number,
   ) {
     super()
-    this.since = readsCountedTo
+    this.since = this.firstSeenAt = readsCountedTo
   }
 
   override hit(ageMs: number): boolean {
@@ -59,8 +67,7 @@ export class LearnedTracker extends Tracker implements Evidence {
     if (this.isJudged) {
       ledger.read(this.risk * ageMs, this.since + ageMs)
     } else {
-      ledger.read(this.unjudgedRisk(ageMs) * ledger.unjudged.factor, this.since + ageMs)
-      ledger.unjudgedHit()
+      ledger.unjudgedHit(this.unjudgedRisk(ageMs), this.since + ageMs)
       if (this.spotCheckAgeMs < 0 && this.learner.random() < ledger.spotCheckChance) {
         this.spotCheckAgeMs = ageMs
         return true
@@ -77,7 +84,7 @@ export class LearnedTracker extends Tracker implements Evidence {
   }
 
   loaded(value: unknown, since: number, now: number): void {
-    const { settings, rates, ledger, budgetMs } = this.learner
+    const { settings, ledger, budgetMs } = this.learner
     const print = fingerprint(settings.fingerprint ? settings.fingerprint(value) : value)
     const gap = Math.max(1, since - this.since) / budgetMs
     if (this.print !== undefined) {
@@ -91,8 +98,7 @@ export class LearnedTracker extends Tracker implements Evidence {
     this.generation++
     this.begin(print, since, now)
 
-    const ttl = rates.bestTtl(this.readRate(now) * budgetMs, this.price())
-    this.choose(Math.max(1, Math.floor(ttl * budgetMs)))
+    this.choose(this.bestTtlMs(now))
   }
 
   adopt(note: string, since: number, now: number): void {
@@ -100,7 +106,8 @@ export class LearnedTracker extends Tracker implements Evidence {
     this.adoptedNote = note
     const numbers = note.split(' ').map(Number)
     if (numbers.length !== NOTE_FIELDS || !numbers.every((number) => number >= 0 && number < Infinity)) return
-    const [print = 0, generation = 0, quietTime = 0, changes = 0, changedTime = 0, ttlMs = 0, price = 0] = numbers
+    const [print = 0, generation = 0, quietTime = 0, changes = 0, changedTime = 0, ttlMs = 0, price = 0] =
+      numbers
     const isKnown = print >>> 0 === (this.print ?? -1) >>> 0 && generation === this.generation
     if (isKnown || (this.print !== undefined && since < this.since) || price === 0) return
 
@@ -116,7 +123,13 @@ export class LearnedTracker extends Tracker implements Evidence {
   }
 
   note(): string {
-    const estimates = [this.quietTime, this.changes, this.changedTime, this.chosenMs, this.learner.ledger.price]
+    const estimates = [
+      this.quietTime,
+      this.changes,
+      this.changedTime,
+      this.chosenMs,
+      this.learner.ledger.price,
+    ]
     return `${(this.print ?? 0) >>> 0} ${this.generation} ${estimates.map((n) => Number(n.toPrecision(3))).join(' ')}`
   }
 
@@ -127,10 +140,17 @@ export class LearnedTracker extends Tracker implements Evidence {
     this.generation++
     this.since = now
     this.print = undefined
-    this.isJudged = false
+    this.returns = 0
+    this.isWritten = true
   }
 
-  ttlMs(): number {
+  ttlMs(now: number): number {
+    // A key's first TTLs rest on what the resource knew then, which may have been little.
+    if (!this.isJudged && this.print !== undefined && now - this.since >= this.chosenMs * this.keptShare) {
+      this.learner.rates.consider(this)
+      const bestMs = this.bestTtlMs(now)
+      if (bestMs > this.chosenMs * 1.25) this.choose(bestMs)
+    }
     // When stale reads become dearer, values that are already cached go sooner too.
     const share = Math.sqrt(this.chosenAtPrice / this.price())
     return share > 0.8 ? this.chosenMs : Math.max(1, Math.floor(this.chosenMs * share))
@@ -153,8 +173,8 @@ export class LearnedTracker extends Tracker implements Evidence {
 
   /** The ledger's price, corrected for how far the predictions have been off. */
   private price(): number {
-    const { price, unjudged, surprise } = this.learner.ledger
-    return price * (this.isJudged ? Math.max(1, surprise.factor / 1.3) : unjudged.factor)
+    const { price, unjudged, alarm } = this.learner.ledger
+    return price * (this.isJudged ? alarm : unjudged.factor)
   }
 
   /** Never quite zero, so that spot checks can scale it up. */
@@ -182,13 +202,12 @@ export class LearnedTracker extends Tracker implements Evidence {
     } else if (isSpotCheck && gapMs <= this.spotCheckAgeMs * 1.1 + 50) {
       ledger.unjudged.add(hasChanged ? 1 : 0, this.unjudgedRisk(this.spotCheckAgeMs))
     }
-    // A key that has come back by itself will probably do so again.
-    this.isJudged ||= !isSpotCheck
+    if (!isSpotCheck) this.returns++
   }
 
   private addChange(quietTime: number, changedTime: number): void {
     // When the whole resource changes more than predicted, the past says less.
-    const kept = KEPT_AT_CHANGE / Math.max(1, this.learner.ledger.surprise.factor / 1.3)
+    const kept = KEPT_AT_CHANGE / this.learner.ledger.alarm
     this.quietTime = (this.quietTime + quietTime) * kept
     this.changes = this.changes * kept + 1
     this.changedTime = this.changedTime * kept + changedTime
@@ -196,17 +215,26 @@ export class LearnedTracker extends Tracker implements Evidence {
 
   /** Starts on a new value, and selects this key in the shared rates. */
   private begin(print: number, since: number, now: number): void {
-    const { rates } = this.learner
+    const { rates, budgetMs } = this.learner
     this.reads = (this.reads + this.hits) * KEPT_AT_LOAD
     this.readingMs = (this.readingMs + now - this.readsCountedTo) * KEPT_AT_LOAD
     this.readsCountedTo = now
     this.hits = this.hitAgesMs = 0
+    const isRegular =
+      !this.isWritten && this.reads >= REGULAR.reads && now - this.firstSeenAt > budgetMs * REGULAR.budgets
+    this.isJudged = isRegular || this.returns >= REGULAR.returns
+    this.isWritten = false
     this.spotCheckAgeMs = -1
     this.print = print
     this.since = since
     rates.consider(this)
     // Busy keys teach the prior more often than quiet ones, but only logarithmically so.
     if (this.generation > 1 && this.learner.random() * (this.generation - 1) < 2) rates.learn()
+  }
+
+  private bestTtlMs(now: number): number {
+    const { rates, budgetMs } = this.learner
+    return Math.max(1, Math.floor(budgetMs * rates.bestTtl(this.readRate(now) * budgetMs, this.price())))
   }
 
   private choose(ttlMs: number): void {
