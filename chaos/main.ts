@@ -4,11 +4,13 @@ import { positive, whole } from './arguments.js'
 import { Checker } from './checker/checker.js'
 import { type Counts, count } from './checker/verdicts.js'
 import { Dice } from './dice.js'
-import { historyClock } from './history.js'
+import { historyClock, MS } from './history.js'
 import { Round } from './round.js'
 
 const TOPOLOGIES: ServerKind[] = ['single', 'cluster', 'sentinel']
-const SHOWN_PER_RULE = 5
+const MOST_SHOWN = 30
+/** One cause breaks a rule many times in a row, and the first shows it. */
+const SAME_CAUSE = 1000 * MS
 
 const options = program
   .name('npm run chaos --')
@@ -25,10 +27,14 @@ const [originSeconds] = process.hrtime()
 const now = historyClock(originSeconds)
 const faults: Counts = {}
 const stop = new AbortController()
+const shown: { rule: string; at: number }[] = []
 
-const checker: Checker = new Checker(({ rule, message, events }) => {
+const checker = new Checker(({ rule, message, events }) => {
   if (rule === options.until) stop.abort()
-  if ((checker.verdicts.violated[rule] ?? 0) > SHOWN_PER_RULE) return
+  const at = events.at(-1)?.end ?? 0
+  if (shown.length === MOST_SHOWN || shown.some((one) => one.rule === rule && at - one.at < SAME_CAUSE))
+    return
+  shown.push({ rule, at })
   console.log(`VIOLATION ${rule}: ${message}`)
   for (const event of events) console.log(`  ${JSON.stringify(event)}`)
 })

@@ -1,12 +1,14 @@
 // One application process. It reaches every server through a relay, and sends its history to the parent.
 import { Socket } from 'node:net'
 import { connect } from '../test/support/clients.js'
+import { until } from '../test/support/servers.js'
 import type { Order, Report, WorkerSetup } from './application.js'
 import { Dice } from './dice.js'
 import { type HistoryEvent, historyClock } from './history.js'
 import { Workload } from './workload/workload.js'
 
 const SEND_EVERY_MS = 50
+const CONNECT_LIMIT_MS = 120_000
 
 const setup: WorkerSetup = JSON.parse(process.argv[2] as string)
 const { by, hasNearCopies } = setup
@@ -38,10 +40,16 @@ performance.now = () => monotonicNow() + skew.monotonicMs
 const crashed = (error: unknown) =>
   record({ kind: 'mishap', rule: 'crash', by, detail: String((error as Error)?.stack ?? error), end: now() })
 process.on('unhandledRejection', crashed).on('uncaughtException', crashed)
+// Evictions are injected on purpose.
+process.removeAllListeners('warning').on('warning', (warning: Error & { code?: string }) => {
+  if (warning.code !== 'EVICTION_POLICY') console.warn(by, warning)
+})
 process.on('disconnect', () => process.exit(1))
 
 routeThroughRelays()
-const { store, close } = await connect(setup.target, setup.client, { timeout: '250ms' })
+// A process may start while a server is down.
+const open = () => connect(setup.target, setup.client, { timeout: '250ms' })
+const { store, close } = await until('the client has connected', open, CONNECT_LIMIT_MS)
 const stage = { by, store, hasNearCopies, dice: new Dice(setup.seed), now, record, firstKey: () => 0 }
 const workload = new Workload(stage, setup.readsPerSecond)
 setInterval(report, SEND_EVERY_MS)

@@ -49,8 +49,14 @@ export const applicationFaults: Record<string, Fault> = {
   'slow loader': onSource('slow'),
   'failing loader': onSource('failing'),
   'hanging loader': onSource('hanging'),
-  'stepped clock': (application, dice) =>
-    application.order({ to: 'step-clock', ms: dice.pick([-1, 1]) * dice.pick([40, 700, 5000, 3_600_000]) }),
+  async 'stepped clock'(application, dice) {
+    // A step is an instant, so it takes a few to catch a call at each stage.
+    for (let step = 0; step < 5; step++) {
+      const ms = dice.pick([-1, 1]) * dice.pick([40, 700, 5000, 3_600_000])
+      await application.order({ to: 'step-clock', ms })
+      await sleep(dice.between(0, 200))
+    }
+  },
   'blocked event loop': (application, dice) => application.order({ to: 'block', ms: dice.between(100, 900) }),
   'suspended client': (application, dice) => application.order({ to: 'suspend', ms: dice.between(100, 900) }),
   async 'stopped client'(application, dice) {
