@@ -176,7 +176,10 @@ export class Flight {
   /** Settles the read, unless the value is too old for it and another load might do better. */
   private answer(read: Read, snapshot: Snapshot): boolean {
     const ageMs = read.startedAt - snapshot.since
-    if (read.allows(snapshot.since) || (snapshot.isStale && ageMs < read.terms.fallbackAgeMs)) {
+    if (
+      read.allows(snapshot.since, read.startedAt) ||
+      (snapshot.isStale && ageMs < read.terms.fallbackAgeMs)
+    ) {
       this.core.reader.noteMiss(read)
       this.core.reader.answer(read, snapshot, 'load', snapshot.isStale)
     } else if (read.order < this.loadOrder && this.startedAt - snapshot.since >= read.terms.budgetMs) {

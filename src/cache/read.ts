@@ -1,4 +1,5 @@
 import type { TableKey } from '../memory/table.js'
+import type { Clock } from '../time/clock.js'
 import type { LoadBatch } from './load-batch.js'
 import { nextOrder } from './order.js'
 import type { Snapshot } from './snapshot.js'
@@ -27,6 +28,7 @@ export class Read {
   readonly promise: Promise<unknown>
   resolve!: (result: unknown) => void
   reject!: (error: unknown) => void
+  private readonly skippedMs: number
   isMiss = false
   /** Set once Redis has failed it, so that it does not wait for Redis twice. */
   skipsRedis = false
@@ -41,15 +43,25 @@ export class Read {
     /** The order of the last tag invalidation before it began. */
     readonly lastTagChange: number,
     readonly batch: LoadBatch | undefined,
+    private readonly clock: Clock,
   ) {
+    this.skippedMs = clock.skippedMs ?? 0
     this.promise = new Promise((resolve, reject) => {
       this.resolve = resolve
       this.reject = reject
     })
   }
 
+  /**
+   * Its start, for comparing with cached values. If the wall clock has since been stepped forward, a value
+   * dated by Redis after the step would otherwise seem younger by that much.
+   */
+  get asOf(): number {
+    return this.startedAt + (this.clock.skippedMs ?? 0) - this.skippedMs
+  }
+
   /** Whether a load that started at `since` is recent enough. */
-  allows(since: number): boolean {
-    return this.startedAt - since < this.terms.budgetMs
+  allows(since: number, asOf = this.asOf): boolean {
+    return asOf - since < this.terms.budgetMs
   }
 }

@@ -38,7 +38,7 @@ export class Reader {
   ) {
     const { shared } = this.core
     shared.checkOpen()
-    const read = new Read(arg, key, now, terms, shared.tags.latest, batch)
+    const read = new Read(arg, key, now, terms, shared.tags.latest, batch, shared.clock)
     batch?.expect()
     if (isAbsent) this.fetch(read, now)
     else this.dispatch(read, now)
@@ -54,7 +54,7 @@ export class Reader {
   /** Answers the read from a cached value if that is fresh enough, and refreshes the value if it is time. */
   offer(read: Read, snapshot: Snapshot, source: 'memory' | 'redis', now: number): boolean {
     const expiry = snapshot.expiryBy(now)
-    if (read.startedAt >= expiry || !read.allows(snapshot.since)) return false
+    if (read.asOf >= expiry || !read.allows(snapshot.since)) return false
     const wantsCheck = !read.isMiss && snapshot.tracker?.hit(Math.max(0, read.startedAt - snapshot.since))
     this.answer(read, snapshot, source, false)
     if (
@@ -129,7 +129,7 @@ export class Reader {
     const settle = (find: (read: Read) => Snapshot | undefined, source: 'memory' | 'redis') => {
       for (const read of hopeful) {
         const snapshot = find(read)
-        if (snapshot && read.startedAt - snapshot.since < read.terms.fallbackAgeMs) {
+        if (snapshot && read.asOf - snapshot.since < read.terms.fallbackAgeMs) {
           this.answer(read, snapshot, source, !read.allows(snapshot.since))
         } else {
           read.reject(error)

@@ -8,6 +8,8 @@ export interface Clock {
   wallNow?(): number
   /** Calls back once after `delayMs` on this clock. Defaults to `setTimeout`. */
   setTimer?(callback: () => void, delayMs: number): Timer
+  /** @internal How much of `now()` may not really have passed. */
+  readonly skippedMs?: number
 }
 
 /** A pending callback. It starts out not keeping the process alive. */
@@ -30,6 +32,7 @@ class SystemClock implements Clock {
   private skew = performance.now() - this.wall
   private offset = -this.wall
   private elapsed = 0
+  skippedMs = 0
 
   now(): number {
     const wall = Date.now()
@@ -48,6 +51,7 @@ class SystemClock implements Clock {
       this.wall = Date.now()
       const skew = monotonic - this.wall
       if (skew - this.skew > SKEW_TOLERANCE_MS) this.offset += Math.ceil(skew - this.skew)
+      if (this.skew - skew > SKEW_TOLERANCE_MS) this.skippedMs += Math.ceil(this.skew - skew)
       if (Math.abs(skew - this.skew) > SKEW_TOLERANCE_MS) this.skew = performance.now() - Date.now()
     } else {
       this.wall = wall

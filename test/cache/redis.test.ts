@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import { createCache } from 'stalebound'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { connect } from '../support/clients.js'
 import { startServer } from '../support/servers.js'
 import { deferred, eventually, versionedSource } from './source.js'
@@ -169,6 +169,18 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
       expect([await parts.a.get('a'), await parts.b.get('a')]).toEqual([2, 2])
     },
   )
+
+  test('a step of the wall clock during a read does not make an old value look young', async () => {
+    const { b, source, fill } = setUp({ maxStaleness: '50ms', staleIfError: '1h' })
+    await fill()
+    source.change('a')
+    await sleep(60)
+    const reading = b.get('a')
+    const realNow = Date.now
+    const stepped = vi.spyOn(Date, 'now').mockImplementation(() => realNow() + 60_000)
+    onTestFinished(() => stepped.mockRestore())
+    expect(await reading).toBe(2)
+  })
 
   test.concurrent('context.read does not build on a near copy', async () => {
     const { caches, a, source, fill, send, entryKey } = setUp({}, { maxInvalidationLag: '1h' })
