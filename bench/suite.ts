@@ -69,7 +69,7 @@ export interface Race {
   /** Shown, but not compared against. */
   references?: string[]
   /** The least ratio of ours to the fastest peer. */
-  target?: number
+  target?: number | undefined
   /** One measurement, in operations per second. */
   measure(contender: string): Promise<number>
 }

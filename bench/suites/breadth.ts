@@ -1,0 +1,71 @@
+// Every method, on inputs that the code was not tuned to. The peers are the fastest that offer each.
+import { startServer } from '../../test/support/servers.js'
+import { compare, IN_PROCESS, type Match } from '../cache/compare.js'
+import type { Row } from '../suite.js'
+
+type Case = Omit<Match, 'peers'> & { peers?: string[] }
+
+const COMMON: Case[] = [
+  { title: 'hit, UUID keys', work: 'hit', keyShape: 'uuid' },
+  { title: 'hit, 190-character keys', work: 'hit', keyShape: 'long' },
+  { title: 'hit, rows with dates', work: 'hit', valueShape: 'dated' },
+  { title: 'hit, 100 kB values', work: 'hit', valueShape: 'large', keyCount: 200 },
+  { title: 'miss, rows with dates', work: 'miss', valueShape: 'dated' },
+  { title: 'miss, 100 kB values', work: 'miss', valueShape: 'large', keyCount: 200 },
+  { title: '`getMany` of 1,000', work: 'getMany', callers: 1 },
+  { title: '`set`', work: 'set' },
+  { title: '`invalidate`', work: 'invalidate' },
+  { title: 'one `write` in four calls', work: 'write-heavy' },
+]
+const TAGGED = { title: 'tagged reads, 0.1% `invalidateTag`', work: 'tagged', usesTags: true } as const
+const SIZES = [10, 100_000].flatMap((keyCount): Case[] => [
+  {
+    title: `\`invalidateTag\`, ${keyCount} entries`,
+    work: 'invalidateTag',
+    usesTags: true,
+    keyCount,
+    peers: [],
+  },
+  { title: `\`clear\`, ${keyCount} entries`, work: 'clear', keyCount, peers: [] },
+])
+
+const IN_MEMORY: Case[] = [
+  ...COMMON,
+  { title: 'hit, 1,000 UUID keys', work: 'hit', keyShape: 'uuid', keyCount: 1000 },
+  { title: '`getEntry`', work: 'getEntry', peers: ['lru-cache'] },
+  { title: 'miss, loader uses `signal`', work: 'miss', usesSignal: true, peers: ['lru-cache'] },
+  { ...TAGGED, peers: ['bentocache'] },
+]
+const ON_SERVER: Case[] = [...COMMON, { ...TAGGED, peers: ['async-cache-dedupe', 'bentocache'] }, ...SIZES]
+const ON_CLUSTER: Case[] = [
+  { title: 'miss', work: 'miss' },
+  // layered-loader's batch read fails across slots.
+  { title: '`getMany` of 1,000', work: 'getMany', callers: 1, peers: ['cache-manager'] },
+  { title: 'one `write` in four calls', work: 'write-heavy' },
+  { ...TAGGED, peers: ['bentocache'] },
+]
+
+const against = (match: Case, peers: string[], where: string): Match => ({
+  peers,
+  ...(match.peers?.length !== 0 && { target: 1 }),
+  ...match,
+  title: `${where}: ${match.title}`,
+})
+
+export default async function* (): AsyncIterable<Row> {
+  for (const match of IN_MEMORY) yield await compare(against(match, IN_PROCESS, 'In process'))
+  for (const [kind, where, cases] of [
+    ['single', 'Redis', ON_SERVER],
+    ['cluster', 'Cluster', ON_CLUSTER],
+  ] as const) {
+    const server = await startServer(kind)
+    try {
+      for (const match of cases) {
+        const sized = { callers: 64, keyCount: 20_000, ...match }
+        yield await compare(against(sized, ['layered-loader', 'cache-manager'], where), server)
+      }
+    } finally {
+      await server.stop()
+    }
+  }
+}
