@@ -1,0 +1,57 @@
+import { execFile } from 'node:child_process'
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { promisify } from 'node:util'
+import { transformSync } from 'esbuild'
+import { afterAll, beforeAll, expect, test } from 'vitest'
+import { startRedis } from './support/servers.js'
+
+const pages = ['README.md', ...readdirSync('docs').map((file) => `docs/${file}`)].filter((path) =>
+  path.endsWith('.md'),
+)
+const examples = pages.flatMap((page) =>
+  [...readFileSync(page, 'utf8').matchAll(/^```(?:ts|js)\n(.*?)^```/gms)].map(([, code], i) => ({
+    page,
+    number: i + 1,
+    code,
+  })),
+)
+
+// Inside the package, so that 'stalebound' means the built one.
+mkdirSync('.scratch', { recursive: true })
+const folder = mkdtempSync('.scratch/docs-')
+let server
+beforeAll(async () => {
+  server = await startRedis()
+})
+afterAll(async () => {
+  rmSync(folder, { recursive: true })
+  await server?.stop()
+})
+
+test.each(examples)('$page, example $number, runs and prints what it says', async ({ code }) => {
+  const file = join(folder, 'example.mjs')
+  writeFileSync(file, transformSync(code, { loader: 'ts' }).code)
+  await server.flush()
+  const env = { ...process.env, REDIS_URL: server.url, FORCE_COLOR: '0' }
+  const { stdout } = await promisify(execFile)(process.execPath, [file], { env, timeout: 25_000 })
+  const promised = [...code.matchAll(/\/\/ => (.*)$/gm)].map(([, text]) => text)
+  expect(stdout.split('\n')).toEqual(expect.arrayContaining(promised))
+})
+
+test.each(pages)('the links in %s lead somewhere', (page) => {
+  const anchorsIn = (path) =>
+    [...readFileSync(path, 'utf8').matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    )
+  const broken = [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].filter(
+    ([, file, anchor]) => {
+      const target = file ? join(dirname(page), file) : page
+      return !existsSync(target) || (anchor && !anchorsIn(target).includes(anchor))
+    },
+  )
+  expect(broken.map(([link]) => link)).toEqual([])
+})
