@@ -34,7 +34,11 @@ async function ioredis({ url = '', isCluster }: Setup) {
 
 async function nodeRedis({ url = '', isCluster }: Setup) {
   const { createClient, createCluster } = await import('redis')
-  const client = isCluster ? createCluster({ rootNodes: [{ url }] }) : createClient({ url })
+  // Without its default timer for each command, which is how it is fastest.
+  const commandOptions = { timeout: 0 }
+  const client = isCluster
+    ? createCluster({ rootNodes: [{ url }], commandOptions })
+    : createClient({ url, commandOptions })
   await client.connect()
   return client as ReturnType<typeof createClient>
 }
