@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cache, LoadContext, Resource, ResourceOptions } from 'stalebound'
 import { MS, type Row } from '../history.js'
 import { ms, RESOURCES, type ResourceName } from '../terms.js'
@@ -53,6 +54,8 @@ export function declareResources(cache: Cache, stage: Stage, source: Source): Re
     nested: declare('nested', {
       async load(key, context) {
         const row = readRow(stage, 'nested', key)
+        // Leaves time for a fault to come between the two starts.
+        await sleep(stage.dice.between(0, 40))
         const { version, tag } = await context.read(tagged, key)
         const oldest = Math.min(row.version, version)
         return source.deliver({ ...row, asOf: oldest, tag, tagVersion: oldest }, context)
