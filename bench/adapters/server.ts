@@ -7,8 +7,8 @@ import type { Traffic } from './visitors.js'
 
 declare module 'express-session' {
   interface SessionData {
-    profile: typeof PROFILE
-    visits: number
+    profile?: typeof PROFILE
+    visits?: number
   }
 }
 
