@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks'
 import { OverBudgetError } from '../errors.js'
 import type { TableKey } from '../memory/table.js'
 import { formatDuration } from '../time/duration.js'
@@ -40,6 +41,8 @@ export class Flight {
     private readonly batch: LoadBatch | undefined,
     /** For a refresh: the value that it is to replace. */
     readonly replaces: Snapshot | undefined,
+    /** The async context of the read that began it, which the loader runs in. */
+    readonly scope: AsyncResource,
   ) {
     if (replaces) this.runInBackground()
   }

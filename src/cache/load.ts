@@ -20,6 +20,7 @@ export const CORE = Symbol('stalebound.core')
 /** One call of `load` or `loadMany`, from the queue to its result. */
 export class Load extends Awaited implements Provenance {
   startedAt = 0
+  skippedMs = 0
   since = 0
   lagMs = 0
   isStale = false
@@ -80,7 +81,9 @@ export class Load extends Awaited implements Provenance {
 
     const { snapshot, isStale } = (await inner.reader.read(arg, inner.keyOf(arg), terms)) as Answer
     const clockOffset = inner.clock === this.core.clock ? 0 : this.core.clock.now() - inner.clock.now() - 1
-    this.since = Math.min(this.since, snapshot.since + clockOffset - lagMs)
+    // Redis may have dated the value after the wall clock was stepped, and this load began before that.
+    const skippedMs = inner.tier ? (this.core.clock.skippedMs ?? 0) - this.skippedMs : 0
+    this.since = Math.min(this.since, snapshot.since + clockOffset - lagMs - skippedMs)
     this.lagMs = Math.max(this.lagMs, lagMs)
     this.isStale ||= isStale
     for (const tag of snapshot.tags ?? []) {

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks'
 import type { TableKey } from '../memory/table.js'
 import type { Clock } from '../time/clock.js'
 import type { LoadBatch } from './load-batch.js'
@@ -25,6 +26,8 @@ export interface Answer {
 /** One caller's request for one key, when the hit path could not answer it. */
 export class Read {
   readonly order = nextOrder()
+  /** The caller's async context. A reply from Redis arrives in that of whoever began the batch. */
+  readonly scope = new AsyncResource('stalebound')
   readonly promise: Promise<unknown>
   resolve!: (result: unknown) => void
   reject!: (error: unknown) => void

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks'
 import { ExpiringTable, type TableKey } from '../memory/table.js'
 import type { Core } from './core.js'
 import { Flight } from './flight.js'
@@ -61,7 +62,7 @@ export class Reader {
       wantsCheck ||
       (this.core.settings.refreshAhead && snapshot.leadMs > 0 && now >= expiry - snapshot.leadMs)
     ) {
-      this.refresh(read.arg, read.key, snapshot, read.batch?.refreshes, now)
+      this.refresh(read.arg, read.key, snapshot, read.batch?.refreshes, now, read.scope)
     }
     return true
   }
@@ -75,7 +76,7 @@ export class Reader {
       flying.join(read)
       return
     }
-    const flight = new Flight(this.core, flights, arg, key, read.batch, undefined)
+    const flight = new Flight(this.core, flights, arg, key, read.batch, undefined, read.scope)
     flight.join(read)
     flight.isSpoilt = this.core.writer.isFenced(key)
     // A write may commit at any moment, so under a fence a strong read cannot share a load.
@@ -83,10 +84,17 @@ export class Reader {
     this.takeOff(flight, read.skipsRedis, now)
   }
 
-  refresh(arg: unknown, key: TableKey, replaces: Snapshot, batch: LoadBatch | undefined, now: number): void {
+  refresh(
+    arg: unknown,
+    key: TableKey,
+    replaces: Snapshot,
+    batch: LoadBatch | undefined,
+    now: number,
+    scope = new AsyncResource('stalebound'),
+  ): void {
     if (this.refreshes.get(key) || this.failedRefreshes?.get(key, now) || this.core.writer.isFenced(key))
       return
-    const flight = new Flight(this.core, this.refreshes, arg, key, batch, replaces)
+    const flight = new Flight(this.core, this.refreshes, arg, key, batch, replaces, scope)
     this.refreshes.add(flight)
     this.takeOff(flight, false, now)
   }

@@ -60,13 +60,7 @@ export class CachedResource implements Resource<unknown, unknown> {
     if (hitAgeMs >= 0) {
       const { value } = core.entries.table
       this.#countHit(arg, key, hitAgeMs, now, undefined)
-      return {
-        value,
-        ageMs: hitAgeMs,
-        remainingMs: terms.budgetMs - hitAgeMs,
-        source: 'memory',
-        stale: false,
-      }
+      return this.#marked({ value, ageMs: hitAgeMs, remainingMs: terms.budgetMs - hitAgeMs, source: 'memory', stale: false })
     }
     const { budgetMs, fallbackAgeMs } = terms
     const reading = core.reader.read(
@@ -79,7 +73,7 @@ export class CachedResource implements Resource<unknown, unknown> {
     const { snapshot, source, isStale } = (await abortable(reading, options?.signal)) as Answer
     const ageMs = Math.max(0, core.clock.now() - snapshot.since)
     const remainingMs = isStale ? 0 : Math.max(0, terms.budgetMs - ageMs)
-    return { value: snapshot.value, ageMs, remainingMs, source, stale: isStale }
+    return this.#marked({ value: snapshot.value, ageMs, remainingMs, source, stale: isStale })
   }
 
   async getMany(args: readonly unknown[], options?: ReadOptions): Promise<unknown[]> {
@@ -170,6 +164,11 @@ export class CachedResource implements Resource<unknown, unknown> {
     const toCheck = entries.table.extra?.tracker?.hit(ageMs) && entries.find(key, now)
     meter.hit(key, 'memory', ageMs)
     if (toCheck) reader.refresh(arg, key, toCheck, batch?.refreshes, now)
+  }
+
+  #marked(entry: Entry<unknown>): Entry<unknown> {
+    if (this.#core.settings.isStrong) entry.strong = true
+    return entry
   }
 
   #termsOf(options: ReadOptions): Terms {

@@ -38,6 +38,7 @@ export class Source {
     this.running++
     load.hasStarted = true
     load.startedAt = load.since = now
+    load.skippedMs = shared.clock.skippedMs ?? 0
     load.lagMs = settings.lagMs
     const order = nextOrder()
     for (const flight of load.flights) {
@@ -48,7 +49,8 @@ export class Source {
 
     let outcome: Promise<unknown>
     try {
-      outcome = Promise.resolve(shared.loadWrappers.length === 0 ? this.call(load) : this.callWrapped(load))
+      const call = shared.loadWrappers.length === 0 ? this.call : this.callWrapped
+      outcome = Promise.resolve((load.flights[0] as Flight).scope.runInAsyncScope(call, this, load))
     } catch (error) {
       outcome = Promise.reject(error)
     }

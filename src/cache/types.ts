@@ -24,6 +24,8 @@ export interface Entry<Value> {
   source: 'memory' | 'redis' | 'load'
   /** Whether `staleIfError` served it, or a part of it, past the budget. */
   stale: boolean
+  /** Set for a strong resource, whose values must not be copied to where writes cannot reach them. */
+  strong?: true
 }
 
 /** One resource's counts, in this process, since it was declared. */

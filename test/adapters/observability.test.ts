@@ -93,8 +93,7 @@ async function expectSpansToNest(kind) {
 test('a load’s span lies between its own request’s and the query’s, in process', () =>
   expectSpansToNest('memory'))
 
-// On Redis a loader runs in the async context of whichever read began its batch.
-test.fails('a load’s span lies between its own request’s and the query’s, on Redis', () =>
+test('a load’s span lies between its own request’s and the query’s, on Redis', () =>
   expectSpansToNest('redis'))
 
 test('times and ages are in seconds, ages are sampled, and stopping ends it all', async () => {

@@ -182,6 +182,19 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     expect(await reading).toBe(2)
   })
 
+  test('a step of the wall clock during a load does not lose the age of what it reads', async () => {
+    const { caches, a, fill } = setUp()
+    await fill()
+    await sleep(300)
+    const realNow = Date.now
+    const now = vi.spyOn(Date, 'now')
+    onTestFinished(() => now.mockRestore())
+    const load = (key: string, { read }) => now.mockImplementation(() => realNow() + 60_000) && read(a, key)
+    const [one, two] = caches.map((cache) => cache.resource('page', { maxStaleness: '1h', load }))
+    await one.get('a').then(() => one.get('a'))
+    expect((await two.getEntry('a')).ageMs).toBeGreaterThanOrEqual(299)
+  })
+
   test.concurrent('context.read does not build on a near copy', async () => {
     const { caches, a, source, fill, send, entryKey } = setUp({}, { maxInvalidationLag: '1h' })
     await fill()
