@@ -92,7 +92,7 @@ async function connectRedis({ url = '' }: Job): Promise<Call> {
   const store = new RedisStore({ client: await nodeRedis(url), ttl: 1800 })
   const idAt = await sessionIds(async () => {
     const id = randomUUID()
-    await store.set(id, SESSION)
+    await store.set(id, SESSION as never)
     return id
   })
   return async (n) => {

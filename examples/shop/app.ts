@@ -44,7 +44,7 @@ export async function createShop(database: Database, store: Store, secret: strin
 
   app.get<ById>('/products/:id/stock', { schema: { params } }, async (request, reply) => {
     const entry = await inventory.stock.getEntry(request.params.id)
-    reply.headers(cacheHeaders(entry, { maxAge: '0s' }))
+    reply.headers(cacheHeaders(entry))
     return entry.value === undefined ? reply.code(404).send(NO_PRODUCT) : { units: entry.value }
   })
 

@@ -7,7 +7,7 @@ import { parseDuration } from '../time/duration.js'
 export interface CacheHeaderOptions {
   /** `'public'` lets a CDN give the response to other users. Default: `'private'`. */
   scope?: 'private' | 'public' | undefined
-  /** The most that a copy may be kept, as invalidation cannot reach it. Give `'0s'` for a strong resource. */
+  /** The most that a copy may be kept, as invalidation cannot reach it. */
   maxAge?: Duration | undefined
   /** Held back for time in transit, and for the `Age` that a CDN rounds. Default: `'1s'`. */
   margin?: Duration | undefined
@@ -52,9 +52,10 @@ export function cacheHeaders(
   const remainingMs = parts.reduce((least, part) => Math.min(least, part.remainingMs), Infinity)
   const cameFrom = (origin: Entry<unknown>['source']) => parts.some(({ source }) => source === origin)
   const outcome = cameFrom('load') ? 'fwd=miss' : `hit; detail=${cameFrom('redis') ? 'redis' : 'memory'}`
+  const maxAgeMs = parts.some(({ strong }) => strong) ? 0 : Math.min(remainingMs - marginMs, capMs)
   return {
     // Without must-revalidate, a cache may serve an expired copy when it is offline or is asked to.
-    'Cache-Control': `${scope}, max-age=${wholeSeconds(Math.min(remainingMs - marginMs, capMs))}, must-revalidate`,
+    'Cache-Control': `${scope}, max-age=${wholeSeconds(maxAgeMs)}, must-revalidate`,
     'Cache-Status': `${name}; ${outcome}; ttl=${wholeSeconds(remainingMs)}`,
   }
 }

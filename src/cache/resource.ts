@@ -60,7 +60,13 @@ export class CachedResource implements Resource<unknown, unknown> {
     if (hitAgeMs >= 0) {
       const { value } = core.entries.table
       this.#countHit(arg, key, hitAgeMs, now, undefined)
-      return this.#marked({ value, ageMs: hitAgeMs, remainingMs: terms.budgetMs - hitAgeMs, source: 'memory', stale: false })
+      return this.#marked({
+        value,
+        ageMs: hitAgeMs,
+        remainingMs: terms.budgetMs - hitAgeMs,
+        source: 'memory',
+        stale: false,
+      })
     }
     const { budgetMs, fallbackAgeMs } = terms
     const reading = core.reader.read(

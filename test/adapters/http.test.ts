@@ -130,3 +130,10 @@ test.each([
 ])('refuses wrong arguments (%#)', (entry, options, message) => {
   expect(() => cacheHeaders(entry, options)).toThrow(message)
 })
+
+test('nobody downstream may keep a strong value', async () => {
+  const stock = createCache().resource('stock', { maxStaleness: '1h', consistency: 'strong', load: () => 3 })
+  for (const entry of [await stock.getEntry(1), await stock.getEntry(1)]) {
+    expect(cacheHeaders([entryWith(), entry])['Cache-Control']).toContain('max-age=0,')
+  }
+})
