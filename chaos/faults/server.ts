@@ -110,6 +110,11 @@ function failoverFault(round: Round, server: ClusterServer | SentinelServer, kil
 
 function migrationFault(round: Round, server: ClusterServer): Fault {
   return async (dice) => {
+    // A node refuses keys for a while after its restart.
+    for (const node of server.nodes) {
+      const isUp = async () => (await node.admin.cluster('INFO')).includes('cluster_state:ok')
+      await until('the cluster is up', isUp, PATIENCE_MS)
+    }
     const { admin } = dice.pick(await primariesOf(server))
     const slot = Number(await admin.cluster('KEYSLOT', (await admin.randomkey()) ?? ''))
     await round.upheaval('migration', () => server.migrateSlot(slot, () => sleep(dice.between(50, 600))))
