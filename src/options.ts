@@ -8,6 +8,13 @@ export function describe(value: unknown): string {
   return typeof value === 'object' && value !== null ? 'an object' : String(value)
 }
 
+/** Like `describe`, for what may be or hold a cached value, a key or a secret. */
+export function describeKind(value: unknown): string {
+  const isHarmless =
+    typeof value === 'object' || value === undefined || Number.isNaN(value) || value === Infinity
+  return isHarmless ? describe(value) : `a ${typeof value}`
+}
+
 function editDistance(a: string, b: string): number {
   let previous = Array.from({ length: b.length + 1 }, (_, j) => j)
   for (let i = 1; i <= a.length; i++) {

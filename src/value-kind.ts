@@ -1,3 +1,5 @@
+const LIKELY_NAMESAKES = new Set(['Date', 'Map', 'Set', 'URL', 'Buffer'])
+
 /**
  * An object's class name, with `'Object'` for every plain one. It goes by name, not by `instanceof`,
  * because under Jest the built-in classes exist twice.
@@ -7,7 +9,10 @@ export function kindOf(value: object): string {
   if (prototype === Object.prototype) return 'Object'
   if (prototype === Array.prototype) return 'Array'
   if (prototype === null) return 'NullObject'
-  return prototype.constructor?.name || (Object.getPrototypeOf(prototype) === null ? 'Object' : 'anonymous')
+  const name = prototype.constructor?.name
+  if (!name) return Object.getPrototypeOf(prototype) === null ? 'Object' : 'anonymous'
+  const isNamesake = LIKELY_NAMESAKES.has(name) && Object.prototype.toString.call(value) === '[object Object]'
+  return isNamesake ? `your own ${name}` : name
 }
 
 export const BYTE_KINDS: ReadonlySet<string> = new Set([

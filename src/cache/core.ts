@@ -61,6 +61,14 @@ export class Core {
     throw new KeyError(`${owner}: the \`key\` option must return a string, got ${describe(text)}.`)
   }
 
+  matches(arg: unknown, key: TableKey): boolean {
+    try {
+      return this.keyOf(arg) === key
+    } catch {
+      return false
+    }
+  }
+
   /** This resource, and its namesakes in other caches on the same memory store and namespace. */
   twins(): Core[] {
     const { siblings } = this.shared

@@ -90,11 +90,12 @@ export class Entries {
     throw new OptionError(`${owner}: sizeOf must return a number of 0 or more, got ${describe(bytes)}.`)
   }
 
-  /** Stores a value that no invalidation has overtaken. `goneAt` limits even `staleIfError`. */
-  keep(key: TableKey, snapshot: Snapshot, now: number, trust?: Trust, goneAt = Infinity): void {
+  /** Stores a value that no invalidation has overtaken. `limit` ends even `staleIfError`. */
+  keep(key: TableKey, snapshot: Snapshot, now: number, trust?: Trust, limit = Infinity): void {
     const { table, settings } = this
     const { since, tracker, bytes } = snapshot
-    const expiresAt = Math.min(snapshot.expiresAt, goneAt, this.lagWindowEnd(key, snapshot))
+    const goneAt = Math.min(limit, this.lagWindowEnd(key, snapshot))
+    const expiresAt = Math.min(snapshot.expiresAt, goneAt)
     const keptUntil =
       settings.graceMs > 0 ? Math.min(goneAt, since + settings.budgetMs + settings.graceMs) : expiresAt
     if (keptUntil <= now) return

@@ -45,7 +45,7 @@ type Listener = (event: never) => unknown
 /** The listeners by type. A type without any is undefined, so `events.hit?.(...)` builds no event for nobody. */
 export type Emitters = { [Type in CacheEvent['type']]: ((event: CacheEventOf<Type>) => void) | undefined }
 
-function warnOfListener(error: unknown): void {
+export function warnOf(error: unknown): void {
   process.emitWarning(error instanceof Error ? error : String(error))
 }
 
@@ -91,9 +91,9 @@ export class Events {
         // A faulty listener must not fail a read, or leave a load's other callers waiting.
         try {
           const result = listener(event as never)
-          if (result instanceof Promise) result.catch(warnOfListener)
+          if (result instanceof Promise) result.catch(warnOf)
         } catch (error) {
-          warnOfListener(error)
+          warnOf(error)
         }
       }
     }

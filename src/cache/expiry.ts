@@ -1,4 +1,6 @@
+import { OptionError } from '../errors.js'
 import { ExpiringTable, type TableKey } from '../memory/table.js'
+import { describeKind } from '../options.js'
 import { HeatStrategy } from '../policy/heat.js'
 import { LearnedStrategy } from '../policy/learned/strategy.js'
 import { Leveller } from '../policy/levelling.js'
@@ -52,23 +54,35 @@ export class Expiry {
   plainTtlMs(value: unknown, arg: unknown): number {
     const { ttl, budgetMs, owner } = this.settings
     if (ttl.strategy !== 'function') return this.longestTtlMs
-    return Math.min(budgetMs, parseLifetime(`${owner}: the result of ttl`, ttl.ttlOf(value, arg)))
+    const duration = ttl.ttlOf(value, arg)
+    try {
+      return Math.min(budgetMs, parseLifetime('ttl', duration))
+    } catch {
+      // The parser's message would quote what may be a part of the value.
+      const got = describeKind(duration)
+      throw new OptionError(
+        `${owner}: ttl must return a duration of at least 1ms, with its unit, such as '90s'. Got ${got}.`,
+      )
+    }
   }
 
   /** Sets the expiry of a value that was just loaded. */
   plan(snapshot: Snapshot, key: TableKey, arg: unknown, loadMs: number, now: number): void {
-    const { value, since } = snapshot
+    const { value, since, inheritedMs } = snapshot
+    const leftMs = Math.max(1, this.settings.budgetMs - inheritedMs)
     const tracker = this.track(key, now)
     tracker?.loaded(value, since, now)
-    const chosenMs = tracker ? tracker.ttlMs(now) : this.plainTtlMs(value, arg)
-    const ttlMs = this.jittered(since, chosenMs, now)
-    snapshot.expiresAt = since + ttlMs
+    const chosenMs = Math.min(leftMs, tracker ? tracker.ttlMs(now) : this.plainTtlMs(value, arg))
+    const ttlMs = this.jittered(since + inheritedMs, chosenMs, now)
+    snapshot.expiresAt = since + Math.min(inheritedMs + ttlMs, this.settings.budgetMs)
     snapshot.leadMs = Math.floor(Math.min(loadMs * LEAD_IN_LOAD_TIMES, ttlMs / 2))
     if (tracker === undefined) return
     snapshot.tracker = tracker
     tracker.keptShare = ttlMs / chosenMs
+    tracker.inheritedMs = inheritedMs
     // The strategy is asked again on later reads, and may extend its TTL as far as this.
-    snapshot.expiresAt = since + Math.ceil(this.settings.budgetMs * tracker.keptShare)
+    snapshot.expiresAt =
+      since + Math.min(inheritedMs + Math.ceil(leftMs * tracker.keptShare), this.settings.budgetMs)
   }
 
   /** What other processes need in order to treat a value as its loader would. */
@@ -81,6 +95,7 @@ export class Expiry {
     const tracker = this.known(key, now) ?? this.track(key, now)
     if (tracker === undefined) return
     tracker.keptShare = Math.min(1, Number.parseFloat(note) || 1)
+    tracker.inheritedMs = snapshot.inheritedMs
     tracker.adopt(note.slice(note.indexOf(' ') + 1), snapshot.since, now)
     snapshot.tracker = tracker
   }

@@ -51,6 +51,11 @@ export class Flight {
     return this.replaces !== undefined
   }
 
+  /** False if the caller has since changed the object that it passed as the key. */
+  hasItsKey(): boolean {
+    return typeof this.arg !== 'object' || this.core.matches(this.arg, this.key)
+  }
+
   admits(read: Read): boolean {
     return this.loadOrder === 0 || read.order < this.loadOrder || read.allows(this.startedAt)
   }
@@ -94,6 +99,10 @@ export class Flight {
       return
     }
     core.meter.loaded(this.key, snapshot.value, loadMs, this.isRefresh)
+    if (!this.hasItsKey()) this.isSpoilt = true
+    if (this.replaces && provenance.since < this.startedAt && snapshot.expiresAt - snapshot.leadMs <= now) {
+      core.reader.stopRefreshing(this.key, snapshot, now)
+    }
 
     if (lease === undefined) {
       this.concludeAlone(snapshot, now)
@@ -111,8 +120,8 @@ export class Flight {
   failed(error: unknown, now: number): void {
     const { core, lease, replaces } = this
     core.meter.loadFailed(this.key, error, this.loadOrder === 0 ? 0 : now - this.startedAt, this.isRefresh)
-    if (replaces) core.reader.refreshFailed(this.key, replaces, now)
-    if (lease) core.tier?.store(lease, undefined, 0, () => {})
+    if (replaces) core.reader.stopRefreshing(this.key, replaces, now)
+    if (lease) core.tier?.store(lease, undefined, 0, core.shared.beginBackgroundWork())
     core.reader.fallBack(this.end(), error)
   }
 
@@ -207,12 +216,6 @@ export class Flight {
   }
 
   private runInBackground(): void {
-    const { waitUntil } = this.core.shared
-    if (waitUntil === undefined || this.finished) return
-    waitUntil(
-      new Promise<void>((resolve) => {
-        this.finished = resolve
-      }),
-    )
+    this.finished ??= this.core.shared.beginBackgroundWork()
   }
 }

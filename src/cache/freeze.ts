@@ -22,7 +22,11 @@ function copyBuiltIn(value: object, kind: string, depth: number, copies: Copies)
     for (const [key, item] of value as Map<unknown, unknown>) map.set(key, copyChild(item))
     return map
   }
-  return kind === 'Set' ? new Set(value as Set<unknown>) : value
+  if (kind !== 'Set') return value
+  const set = new Set()
+  copies?.set(value, set)
+  for (const item of value as Set<unknown>) set.add(copyChild(item))
+  return set
 }
 
 function copy(value: object, depth: number, copies: Copies): unknown {
@@ -70,16 +74,16 @@ export function frozenCopy(value: unknown): unknown {
 }
 
 /** Freezes the same parts as `frozenCopy`, in a value that was just decoded and so belongs to nobody. */
-export function freezeInPlace(value: unknown, maps?: Set<unknown>): unknown {
+export function freezeInPlace(value: unknown, collections?: Set<unknown>): unknown {
   if (!isObject(value)) return value
   const kind = kindOf(value)
-  if (kind === 'Map' && !maps?.has(value)) {
-    const seen = (maps ?? new Set()).add(value)
+  if ((kind === 'Map' || kind === 'Set') && !collections?.has(value)) {
+    const seen = (collections ?? new Set()).add(value)
     for (const item of (value as Map<unknown, unknown>).values()) freezeInPlace(item, seen)
   } else if ((kind === 'Object' || kind === 'Array' || kind === 'NullObject') && !Object.isFrozen(value)) {
     Object.freeze(value)
-    if (kind === 'Array') for (const item of value as unknown[]) freezeInPlace(item, maps)
-    else for (const name in value) freezeInPlace((value as Fields)[name], maps)
+    if (kind === 'Array') for (const item of value as unknown[]) freezeInPlace(item, collections)
+    else for (const name in value) freezeInPlace((value as Fields)[name], collections)
   }
   return value
 }

@@ -1,10 +1,12 @@
 import { KeyError } from '../errors.js'
 import type { TableKey } from '../memory/table.js'
-import { describe } from '../options.js'
+import { describe, describeKind } from '../options.js'
 
 export const MAX_KEY_LENGTH = 16_000
 export const MAX_TAG_LENGTH = 1000
 export const MAX_TAGS = 1000
+/** Stands for every tag. A user's tag is never empty. */
+export const ANY_TAG = ''
 export const MAX_BATCH_KEYS = 100_000
 
 function fromText(text: string): TableKey {
@@ -45,6 +47,6 @@ export function checkKeyList(owner: string, keys: unknown): void {
 export function checkTag(owner: string, tag: unknown): string {
   if (typeof tag === 'string' && tag.length >= 1 && tag.length <= MAX_TAG_LENGTH) return tag
   throw new KeyError(
-    `${owner}: a tag must be a string of 1 to ${MAX_TAG_LENGTH} characters, got ${describe(tag)}.`,
+    `${owner}: a tag must be a string of 1 to ${MAX_TAG_LENGTH} characters, got ${describeKind(tag)}.`,
   )
 }

@@ -3,16 +3,21 @@ import { Awaited } from '../time/deadline-queue.js'
 import { type Duration, formatDuration, parseDuration } from '../time/duration.js'
 import type { Core } from './core.js'
 import type { Flight } from './flight.js'
+import { ANY_TAG, MAX_TAGS } from './keys.js'
 import type { LoadContext } from './options.js'
 import type { Answer, Terms } from './read.js'
 
 /** Where a value came from, as far as that limits how long it may be served. */
 export interface Provenance {
+  readonly startedAt: number
+  /** Earlier than the start if what was loaded was already old. */
   readonly since: number
   readonly lagMs: number
   readonly isStale: boolean
   readonly tags: ReadonlySet<string> | undefined
 }
+
+const MAX_INHERITED_IN_ALL = 10_000
 
 /** How `context.read` reaches a resource's insides. */
 export const CORE = Symbol('stalebound.core')
@@ -26,7 +31,10 @@ export class Load extends Awaited implements Provenance {
   isStale = false
   tags: Set<string> | undefined = undefined
   hasStarted = false
+  /** Whether it counts toward `maxConcurrentLoads`. */
+  holdsPlace = false
   timeout: LoadTimeoutError | undefined = undefined
+  private limits: { budgetMs: number; oldestMs: number } | undefined = undefined
   private controller: AbortController | undefined = undefined
 
   constructor(
@@ -79,6 +87,8 @@ export class Load extends Awaited implements Provenance {
       )
     }
 
+    // Otherwise loads that read their own resource could fill all its places and wait for each other.
+    if (inner === this.core) inner.source.vacate(this)
     const { snapshot, isStale } = (await inner.reader.read(arg, inner.keyOf(arg), terms)) as Answer
     const clockOffset = inner.clock === this.core.clock ? 0 : this.core.clock.now() - inner.clock.now() - 1
     // Redis may have dated the value after the wall clock was stepped, and this load began before that.
@@ -86,29 +96,48 @@ export class Load extends Awaited implements Provenance {
     this.since = Math.min(this.since, snapshot.since + clockOffset - lagMs - skippedMs)
     this.lagMs = Math.max(this.lagMs, lagMs)
     this.isStale ||= isStale
-    for (const tag of snapshot.tags ?? []) {
-      this.tags ??= new Set()
-      this.tags.add(tag)
-    }
+    if (snapshot.tags) this.inherit(snapshot.tags)
     return snapshot.value
   }
 
   /** The strictest terms of those who wait, less the inner resource's lag, and no looser than its own. */
   private termsFor({ settings, terms }: Core): Terms {
-    let budgetMs = this.core.settings.budgetMs
-    let oldestMs = Math.max(budgetMs, this.core.terms.fallbackAgeMs)
-    for (const { reads } of this.flights) {
-      for (const read of reads) {
-        budgetMs = Math.min(budgetMs, read.terms.budgetMs)
-        oldestMs = Math.min(oldestMs, Math.max(read.terms.budgetMs, read.terms.fallbackAgeMs))
-      }
-    }
+    this.limits ??= this.strictestLimits()
     return {
-      budgetMs: Math.min(settings.budgetMs, budgetMs - settings.lagMs),
-      fallbackAgeMs: Math.min(terms.fallbackAgeMs, oldestMs - settings.lagMs),
+      budgetMs: Math.min(settings.budgetMs, this.limits.budgetMs - settings.lagMs),
+      fallbackAgeMs: Math.min(terms.fallbackAgeMs, this.limits.oldestMs - settings.lagMs),
       isNested: true,
       wantsAnswer: true,
     }
+  }
+
+  /** Whoever joins later with stricter ones is sent round again. */
+  private strictestLimits() {
+    const { terms } = this.core
+    let { budgetMs } = terms
+    let oldestMs = Math.max(budgetMs, terms.fallbackAgeMs)
+    for (const { reads, replaces } of this.flights) {
+      // A refresh that got the same old inner value would be due again at once.
+      if (replaces)
+        budgetMs = Math.min(budgetMs, Math.max(terms.budgetMs - 2 * replaces.leadMs, terms.budgetMs / 2))
+      for (const read of reads) {
+        budgetMs = Math.min(budgetMs, read.terms.budgetMs)
+        const isTightened = read.terms.budgetMs < terms.budgetMs && !read.terms.isNested
+        oldestMs = Math.min(
+          oldestMs,
+          isTightened ? 0 : Math.max(read.terms.budgetMs, read.terms.fallbackAgeMs),
+        )
+      }
+    }
+    return { budgetMs, oldestMs }
+  }
+
+  /** Each key of a batch takes on all the batch's tags. Where that is too many, any tag will drop them. */
+  private inherit(tags: readonly string[]): void {
+    this.tags ??= new Set()
+    for (const tag of tags) this.tags.add(tag)
+    const isTooMany = this.tags.size > MAX_TAGS || this.tags.size * this.flights.length > MAX_INHERITED_IN_ALL
+    if (isTooMany || this.tags.has(ANY_TAG)) this.tags = new Set([ANY_TAG])
   }
 }
 

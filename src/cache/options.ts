@@ -58,9 +58,10 @@ export interface LearnedTtl<Value = unknown> {
 }
 
 /** Turns class instances into plain data for Redis, and back. */
-export interface Codec<Value, Encoded = never> {
+export interface Codec<Value> {
   encode(value: Value): unknown
-  decode(encoded: Encoded): Value
+  // biome-ignore lint/suspicious/noExplicitAny: it is whatever `encode` returned, as for JSON.parse
+  decode(encoded: any): Value
 }
 
 /** The options of `cache.resource`. */
@@ -70,9 +71,10 @@ export interface ResourceOptions<Arg, Value, Freeze extends boolean = true> {
   /** Reads the source. Every result is cached, `undefined` and `null` too; errors never are. */
   load: (key: Arg, context: LoadContext) => Value | PromiseLike<Value>
   /** Loads all the misses of one `getMany`. A key that the Map omits is cached as `undefined`. */
-  loadMany?: NoInfer<
-    (keys: Arg[], context: LoadContext) => LoadedMany<Arg, Value> | PromiseLike<LoadedMany<Arg, Value>>
-  >
+  loadMany?: (
+    keys: NoInfer<Arg>[],
+    context: LoadContext,
+  ) => NoInfer<LoadedMany<Arg, Value> | PromiseLike<LoadedMany<Arg, Value>>>
   /** Turns the argument of `load` into a string. Required unless that is a string, number or bigint. */
   key?: (key: Arg) => string
   /** How far the source trails the truth, as a replica does. It comes off the budget. */
@@ -80,7 +82,12 @@ export interface ResourceOptions<Arg, Value, Freeze extends boolean = true> {
   /** `'strong'` serves no stale read as long as every change goes through `write`. Default: `'bounded'`. */
   consistency?: 'bounded' | 'strong' | undefined
   /** A TTL shorter than the budget: fixed, computed from the value, or from a strategy. Default: the budget. */
-  ttl?: NoInfer<Duration | ((value: Value, key: Arg) => Duration) | HeatTtl | LearnedTtl<Value>> | undefined
+  ttl?:
+    | Duration
+    | ((value: NoInfer<Value>, key: NoInfer<Arg>) => Duration)
+    | HeatTtl
+    | LearnedTtl<NoInfer<Value>>
+    | undefined
   /** How expiries are spread. It only ever shortens a TTL. Default: `'level'`, which acts only in a burst. */
   jitter?: 'level' | 'off' | `${number}%` | undefined
   /** Whether a read shortly before the expiry reloads in the background. Default: true. */
@@ -88,18 +95,18 @@ export interface ResourceOptions<Arg, Value, Freeze extends boolean = true> {
   /** How far past the budget a value may be served while loads fail. Default: not at all. */
   staleIfError?: Duration | undefined
   /** The names under which `cache.invalidateTag` drops this entry. */
-  tags?: NoInfer<(key: Arg, value: Value) => readonly string[]>
+  tags?: (key: NoInfer<Arg>, value: NoInfer<Value>) => readonly string[]
   /** Change it with the shape of the value: on Redis, versions keep separate values and share invalidations. */
   version?: string | number | undefined
   /** Lets class instances through Redis. Not used in process. */
-  codec?: NoInfer<Codec<Value>>
+  codec?: Codec<NoInfer<Value>>
   /** The most entries kept in process. Default: 100,000, unless `maxBytes` is given. */
   maxEntries?: number | undefined
   /** The most bytes kept in process, as counted by `sizeOf`. */
   maxBytes?: number | undefined
   /** An entry's size in bytes. Goes with `maxBytes`. */
-  sizeOf?: NoInfer<(value: Value, key: Arg) => number>
-  /** How long callers wait for a load, its time in the queue included. Default: `'30s'`. */
+  sizeOf?: (value: NoInfer<Value>, key: NoInfer<Arg>) => number
+  /** How long a load may take, and how long callers wait for one to start. Default: `'30s'`. */
   loadTimeout?: Duration | undefined
   /** The most calls of `load` and `loadMany` at once in this process; others queue. Default: no cap. */
   maxConcurrentLoads?: number | undefined

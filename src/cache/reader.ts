@@ -17,8 +17,8 @@ export class Reader {
    */
   private readonly refreshes: Flights
   private readonly tightFlights: Flights
-  /** The keys whose refresh failed. They are not tried again until they expire. */
-  private failedRefreshes: ExpiringTable<true> | undefined = undefined
+  /** The keys whose refresh failed or gained no time. They are not tried again until they expire. */
+  private futileRefreshes: ExpiringTable<true> | undefined = undefined
 
   constructor(
     private readonly core: Core,
@@ -92,17 +92,17 @@ export class Reader {
     now: number,
     scope = new AsyncResource('stalebound'),
   ): void {
-    if (this.refreshes.get(key) || this.failedRefreshes?.get(key, now) || this.core.writer.isFenced(key))
+    if (this.refreshes.get(key) || this.futileRefreshes?.get(key, now) || this.core.writer.isFenced(key))
       return
     const flight = new Flight(this.core, this.refreshes, arg, key, batch, replaces, scope)
     this.refreshes.add(flight)
     this.takeOff(flight, false, now)
   }
 
-  refreshFailed(key: TableKey, { expiresAt }: Snapshot, now: number): void {
+  stopRefreshing(key: TableKey, { expiresAt }: Snapshot, now: number): void {
     const { clock, settings } = this.core
-    this.failedRefreshes ??= new ExpiringTable({ clock, maxEntries: settings.maxEntries, whenFull: 'evict' })
-    this.failedRefreshes.set(key, true, now, expiresAt)
+    this.futileRefreshes ??= new ExpiringTable({ clock, maxEntries: settings.maxEntries, whenFull: 'evict' })
+    this.futileRefreshes.set(key, true, now, expiresAt)
   }
 
   noteMiss(read: Read): void {
@@ -159,6 +159,7 @@ export class Reader {
   /** No read that begins from now on gets the result of a load that is already running. */
   cancel(key: TableKey): void {
     this.flights.cancel(key)
+    this.futileRefreshes?.delete(key)
     if (this.core.tier === undefined) return
     this.refreshes.cancel(key)
     this.tightFlights.cancel(key)
@@ -168,7 +169,7 @@ export class Reader {
     this.flights.cancelAll()
     this.refreshes.cancelAll()
     this.tightFlights.cancelAll()
-    this.failedRefreshes?.clear()
+    this.futileRefreshes?.clear()
   }
 
   private flightsFor(read: Read): Flights {

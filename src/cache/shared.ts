@@ -5,7 +5,7 @@ import { checkStore } from '../store.js'
 import { type Clock, checkClock } from '../time/clock.js'
 import { parseLifetime } from '../time/duration.js'
 import type { Core } from './core.js'
-import { Events } from './events.js'
+import { Events, warnOf } from './events.js'
 import type { CacheOptions } from './options.js'
 import { Namespace } from './redis/namespace.js'
 import { TagStamps } from './tags.js'
@@ -22,11 +22,13 @@ const OPTION_NAMES = [
   'waitUntil',
 ] satisfies (keyof CacheOptions)[]
 
+const nothing = () => {}
+
 /** What the resources of one cache have in common. */
 export class Shared {
   readonly clock: Clock
   readonly random: () => number
-  readonly waitUntil: ((work: Promise<unknown>) => void) | undefined
+  private readonly waitUntil: ((work: Promise<unknown>) => void) | undefined
   readonly events = new Events()
   readonly tags: TagStamps
   readonly resources = new Map<string, Core>()
@@ -50,8 +52,7 @@ export class Shared {
     const lagMs = parseLifetime('createCache: maxInvalidationLag', maxInvalidationLag ?? '1s')
     this.clock = checkClock('createCache: clock', options.clock)
     this.random = random === undefined ? () => Math.random() : checkFunction('createCache: random', random)
-    this.waitUntil =
-      waitUntil === undefined ? undefined : guarded(checkFunction('createCache: waitUntil', waitUntil))
+    this.waitUntil = waitUntil === undefined ? undefined : checkFunction('createCache: waitUntil', waitUntil)
     this.tags = new TagStamps(this.clock)
 
     if (store.kind === 'memory') {
@@ -67,18 +68,23 @@ export class Shared {
     this.namespace = new Namespace(this, store.link, namespace, near ? lagMs : 0)
   }
 
+  /** Tells `waitUntil` of work that lasts until the returned function is called. */
+  beginBackgroundWork(): () => void {
+    let finish = nothing
+    if (this.waitUntil === undefined) return finish
+    const work = new Promise<void>((resolve) => {
+      finish = resolve
+    })
+    try {
+      this.waitUntil(work)
+    } catch (error) {
+      // Some hosts throw when called outside a request. The work goes on all the same.
+      warnOf(error)
+    }
+    return finish
+  }
+
   checkOpen(): void {
     if (this.isClosed) throw new ClosedError('The cache is closed.')
-  }
-}
-
-/** Some hosts throw when called outside a request. The work goes on all the same. */
-function guarded(waitUntil: (work: Promise<unknown>) => void) {
-  return (work: Promise<unknown>) => {
-    try {
-      waitUntil(work)
-    } catch (error) {
-      process.emitWarning(error instanceof Error ? error : String(error))
-    }
   }
 }

@@ -6,6 +6,8 @@ export class Snapshot {
   expiresAt = -Infinity
   /** How long before the expiry a read starts a refresh. */
   leadMs = 0
+  /** How old it already was when its load started. That counts toward the budget, but not toward a shorter TTL. */
+  inheritedMs = 0
   tags: readonly string[] | undefined = undefined
   tracker: Tracker | undefined = undefined
   /** Whether `staleIfError` supplied it, or a part of it. */
@@ -26,6 +28,9 @@ export class Snapshot {
   expiryBy(now: number): number {
     const { tracker } = this
     if (tracker === undefined) return this.expiresAt
-    return Math.min(this.expiresAt, this.since + Math.ceil(tracker.ttlMs(now) * tracker.keptShare))
+    return Math.min(
+      this.expiresAt,
+      this.since + tracker.inheritedMs + Math.ceil(tracker.ttlMs(now) * tracker.keptShare),
+    )
   }
 }

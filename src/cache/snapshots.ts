@@ -1,10 +1,10 @@
 import { KeyError, OptionError, ValueError } from '../errors.js'
 import type { TableKey } from '../memory/table.js'
-import { describe } from '../options.js'
+import { describeKind } from '../options.js'
 import { decodeValue, encodeValue } from '../redis/serializer.js'
 import type { Core } from './core.js'
 import { freezeInPlace, frozenCopy } from './freeze.js'
-import { checkTag, MAX_TAGS } from './keys.js'
+import { ANY_TAG, checkTag, MAX_TAGS } from './keys.js'
 import type { Provenance } from './load.js'
 import { Snapshot } from './snapshot.js'
 
@@ -20,6 +20,7 @@ export class Snapshots {
     if (settings.freeze) value = encoded === undefined ? frozenCopy(loaded) : this.decode(encoded)
 
     const snapshot = new Snapshot(value, provenance.since)
+    snapshot.inheritedMs = provenance.startedAt - provenance.since
     snapshot.encoded = encoded
     snapshot.lagMs = provenance.lagMs
     snapshot.isStale = provenance.isStale
@@ -33,7 +34,7 @@ export class Snapshots {
   decode(encoded: string): unknown {
     const { codec, freeze } = this.core.settings
     const plain = decodeValue(encoded)
-    const value = codec && plain !== undefined && plain !== null ? codec.decode(plain as never) : plain
+    const value = codec && plain !== undefined && plain !== null ? codec.decode(plain) : plain
     return freeze ? freezeInPlace(value) : value
   }
 
@@ -50,12 +51,13 @@ export class Snapshots {
     const { owner, tags: tagsOption } = this.core.settings
     const own = tagsOption ? tagsOption(arg, value) : []
     if (!Array.isArray(own))
-      throw new OptionError(`${owner}: tags must return an array, got ${describe(own)}.`)
+      throw new OptionError(`${owner}: tags must return an array, got ${describeKind(own)}.`)
     const checked = own.map((tag) => checkTag(owner, tag))
-    const tags = inherited ? [...new Set([...checked, ...inherited])] : checked
-    if (tags.length > MAX_TAGS) {
-      throw new KeyError(`${owner}: ${tags.length} tags on one entry are over the limit of ${MAX_TAGS}.`)
+    if (checked.length > MAX_TAGS) {
+      throw new KeyError(`${owner}: ${checked.length} tags on one entry are over the limit of ${MAX_TAGS}.`)
     }
+    const tags = inherited ? [...new Set([...checked, ...inherited])] : checked
+    if (tags.length > MAX_TAGS || inherited?.has(ANY_TAG)) return [ANY_TAG]
     return tags.length > 0 ? tags : undefined
   }
 }

@@ -1,6 +1,6 @@
-import { ValueError } from '../errors.js'
+import { KeyError, ValueError } from '../errors.js'
 import { mapKey } from '../memory/hash.js'
-import { describe } from '../options.js'
+import { describeKind } from '../options.js'
 import { DeadlineQueue } from '../time/deadline-queue.js'
 import type { Core } from './core.js'
 import type { Flight } from './flight.js'
@@ -29,14 +29,29 @@ export class Source {
   fail(load: Load, error: unknown): void {
     const now = this.core.clock.now()
     for (const flight of load.flights) flight.failed(error, now)
-    if (load.hasStarted) this.makeRoom(now)
+    if (load.hasStarted) this.vacate(load)
     else this.queued.delete(load)
+  }
+
+  /** Gives the load's place to the next in the queue. */
+  vacate(load: Load): void {
+    if (!load.holdsPlace) return
+    load.holdsPlace = false
+    this.running--
+    if (this.queued.size === 0) return
+    const next = this.queued.values().next().value as Load
+    const now = this.core.clock.now()
+    this.queued.delete(next)
+    // With only what the queue left of its time, each load in an overload would start just to time out.
+    this.deadlines.remove(next)
+    this.deadlines.add(next, now)
+    this.start(next, now)
   }
 
   private start(load: Load, now: number): void {
     const { meter, settings, shared } = this.core
     this.running++
-    load.hasStarted = true
+    load.hasStarted = load.holdsPlace = true
     load.startedAt = load.since = now
     load.skippedMs = shared.clock.skippedMs ?? 0
     load.lagMs = settings.lagMs
@@ -61,7 +76,12 @@ export class Source {
   }
 
   private call(load: Load): unknown {
-    const { load: loadOne, loadMany } = this.core.settings
+    const { load: loadOne, loadMany, owner } = this.core.settings
+    if (!load.flights.every((flight) => flight.hasItsKey())) {
+      throw new KeyError(
+        `${owner}: a key object was changed before its load began. Pass a new object to each call.`,
+      )
+    }
     const context = new Context(load)
     return load.isMany && loadMany
       ? loadMany(
@@ -90,7 +110,7 @@ export class Source {
     if (load.isMany) {
       let values: Map<unknown, unknown>
       try {
-        values = this.byKey(result, typeof load.flights[0]?.arg === 'object')
+        values = this.byKey(result, load.flights)
       } catch (error) {
         this.fail(load, error)
         return
@@ -99,33 +119,23 @@ export class Source {
     } else {
       load.flights[0]?.loaded(result, load, now)
     }
-    this.makeRoom(now)
+    this.vacate(load)
   }
 
-  /** Where the arguments are objects, the Map may be keyed by them or by the strings that `key` makes of them. */
-  private byKey(result: unknown, argsAreObjects: boolean): Map<unknown, unknown> {
-    const { owner } = this.core.settings
+  /** With the `key` option, the Map may be keyed by the arguments or by the strings that it makes of them. */
+  private byKey(result: unknown, flights: Flight[]): Map<unknown, unknown> {
+    const { owner, key: keyOption } = this.core.settings
     if (Object.prototype.toString.call(result) !== '[object Map]') {
-      const got = typeof result === 'object' ? describe(result) : typeof result
-      throw new ValueError(`${owner}: loadMany must return a Map from key to value, got ${got}.`)
+      throw new ValueError(
+        `${owner}: loadMany must return a Map from key to value, got ${describeKind(result)}.`,
+      )
     }
+    const args = keyOption && new Set(flights.map(({ arg }) => arg))
     const values = new Map()
     for (const [arg, value] of result as Map<unknown, unknown>) {
-      const key = argsAreObjects && typeof arg !== 'object' ? toTableKey(owner, arg) : this.core.keyOf(arg)
-      values.set(mapKey(key), value)
+      const isArgument = typeof arg === 'object' || args?.has(arg)
+      values.set(mapKey(isArgument ? this.core.keyOf(arg) : toTableKey(owner, arg)), value)
     }
     return values
-  }
-
-  private makeRoom(now: number): void {
-    this.running--
-    if (this.queued.size === 0) return
-    for (const next of this.queued) {
-      // One whose time is up is about to be failed by the deadline queue.
-      if (next.deadline <= now) continue
-      this.queued.delete(next)
-      this.start(next, this.core.clock.now())
-      return
-    }
   }
 }

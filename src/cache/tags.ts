@@ -1,5 +1,6 @@
 import { ExpiringTable } from '../memory/table.js'
 import type { Clock } from '../time/clock.js'
+import { ANY_TAG } from './keys.js'
 import { nextOrder } from './order.js'
 
 const MAX_STAMPS = 1_000_000
@@ -26,6 +27,7 @@ export class TagStamps {
   invalidate(tag: string): void {
     const now = this.clock.now()
     this.latest = nextOrder()
+    this.stamps.set(ANY_TAG, this.latest, now, now + this.keepMs)
     if (this.stamps.set(tag, this.latest, now, now + this.keepMs)) return
     this.stamps.clear()
     this.forgottenUpTo = this.latest

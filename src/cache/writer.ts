@@ -74,6 +74,7 @@ export class Writer {
     for (const writer of writers) for (const key of keys) writer.raiseFence(key)
     const remote = tier?.startWrite(keys)
     const order = nextOrder()
+    tier?.namespace.began()
     try {
       if (remote) await this.fence(remote, through !== undefined, settings.isStrong)
       let result: Result
@@ -91,6 +92,7 @@ export class Writer {
       return result
     } finally {
       for (const writer of writers) for (const key of keys) writer.lowerFence(key)
+      tier?.namespace.ended(1)
     }
   }
 
@@ -136,7 +138,7 @@ export class Writer {
       arg,
       key,
       value,
-      { since, lagMs: 0, isStale: false, tags: undefined },
+      { startedAt: since, since, lagMs: 0, isStale: false, tags: undefined },
       now - since,
       now,
     )
@@ -178,6 +180,6 @@ export class Writer {
 }
 
 export function unconfirmed(owner: string, cause: unknown, result?: unknown): InvalidationError {
-  const message = `${owner}: Redis did not confirm the invalidation, so other instances may still serve the old value. It is retried in the background.`
+  const message = `${owner}: Redis did not confirm the invalidation, so other instances may still serve the old value. It is retried in the background until the cache is closed.`
   return new InvalidationError(message, cause, result)
 }

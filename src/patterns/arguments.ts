@@ -1,6 +1,6 @@
 import { KeyError, ValueError } from '../errors.js'
 import { MAX_TABLE_ENTRIES } from '../memory/table.js'
-import { checkCount, checkOptionNames } from '../options.js'
+import { checkCount, checkOptionNames, describeKind } from '../options.js'
 import { checkStore, type Store } from '../store.js'
 import { type Clock, checkClock } from '../time/clock.js'
 
@@ -30,13 +30,6 @@ export function checkPatternOptions(factory: string, options: PatternOptions, ow
   }
 }
 
-/** Names a wrong argument without showing it, since keys and values may be secrets. */
-export function kindOf(value: unknown): string {
-  if (value === undefined || value === null) return String(value)
-  if (typeof value === 'number' && !Number.isFinite(value)) return String(value)
-  return typeof value === 'object' ? 'an object' : `a ${typeof value}`
-}
-
 export function checkKey(label: string, key: unknown): string {
   if (typeof key === 'string') {
     if (key.length <= MAX_KEY_LENGTH) return key
@@ -45,7 +38,7 @@ export function checkKey(label: string, key: unknown): string {
     )
   }
   if (Number.isFinite(key) || typeof key === 'bigint') return checkKey(label, String(key))
-  throw new KeyError(`${label} must be a string, a finite number or a bigint, got ${kindOf(key)}.`)
+  throw new KeyError(`${label} must be a string, a finite number or a bigint, got ${describeKind(key)}.`)
 }
 
 export function checkValueLength(label: string, text: string): string {

@@ -5,6 +5,8 @@ export abstract class Tracker {
   hitAgesMs = 0
   /** The share of its TTL that jitter left to the current value. */
   keptShare = 1
+  /** How old the current value already was when its load started. */
+  inheritedMs = 0
 
   /** Counts a hit. True asks for a background reload, to see whether that hit was out of date. */
   hit(ageMs: number): boolean {

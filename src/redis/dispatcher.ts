@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { StoreError } from '../errors.js'
-import { setTimer, systemClock } from '../time/clock.js'
+import { serverPace, setTimer } from '../time/clock.js'
 import { formatDuration } from '../time/duration.js'
 import { Call } from './call.js'
 import { type ConnectionObserver, type Driver, ignore, PRIMARY } from './drivers/driver.js'
@@ -178,7 +178,7 @@ export class Dispatcher implements ConnectionObserver {
 
   private startSoon(shard: Shard, call: Call): void {
     this.watchdog.add(shard, call)
-    setTimer(systemClock, () => this.watchdog.remove(shard, call) && this.dispatch(call), TRY_AGAIN_MS)
+    setTimer(serverPace, () => this.watchdog.remove(shard, call) && this.dispatch(call), TRY_AGAIN_MS)
   }
 
   private failLink(shard: Shard, call: Call, symptom: Fault): void {

@@ -1,4 +1,4 @@
-import { setTimer, systemClock } from '../time/clock.js'
+import { serverPace, setTimer } from '../time/clock.js'
 import { Call } from './call.js'
 import type { Dispatcher } from './dispatcher.js'
 import { ignore } from './drivers/driver.js'
@@ -31,7 +31,7 @@ export async function checkEviction(
   if (dispatcher.isClosed) return
   const policies = await readPolicies(dispatcher)
   if (policies === undefined) {
-    setTimer(systemClock, () => void checkEviction(dispatcher, events, feature), RETRY_MS)
+    setTimer(serverPace, () => void checkEviction(dispatcher, events, feature), RETRY_MS)
     return
   }
   const policy = policies.find((name) => name !== 'noeviction')

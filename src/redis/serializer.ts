@@ -66,7 +66,9 @@ export function encodeValue(value: unknown): string {
     )
   } catch (error) {
     const { path = '' } = error as { path?: string }
-    throw new ValueError(`value${path} cannot be stored: ${(error as Error).message}.`)
+    throw new ValueError(
+      `value${path.replace(/\.get\(.*\)/s, '.get(…)')} cannot be stored: ${(error as Error).message}.`,
+    )
   }
 }
 

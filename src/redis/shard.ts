@@ -1,5 +1,5 @@
 import { StoreError } from '../errors.js'
-import { setTimer, systemClock, type Timer } from '../time/clock.js'
+import { serverPace, setTimer, type Timer } from '../time/clock.js'
 import type { Call } from './call.js'
 import type { StoreEvents } from './events.js'
 import type { Fault } from './faults.js'
@@ -73,7 +73,7 @@ export class Shard {
       this.isProbing = false
       if (this.isFailing) this.planProbe(routeKey)
     }
-    this.probeTimer = setTimer(systemClock, () => void run(), this.probeDelayMs)
+    this.probeTimer = setTimer(serverPace, () => void run(), this.probeDelayMs)
     this.probeDelayMs = Math.min(2 * this.probeDelayMs, SLOWEST_PROBE_MS)
   }
 }

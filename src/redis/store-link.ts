@@ -1,4 +1,4 @@
-import { setTimer, systemClock } from '../time/clock.js'
+import { serverPace, setTimer } from '../time/clock.js'
 import { Call } from './call.js'
 import { Dispatcher } from './dispatcher.js'
 import type { ConnectionObserver, Driver } from './drivers/driver.js'
@@ -71,7 +71,7 @@ export class StoreLink implements RedisLink {
 
   close(): Promise<void> {
     this.closing ??= new Promise<void>((resolve) => {
-      const limit = setTimer(systemClock, resolve, Math.max(1000, CLOSING_PATIENCE * this.timeoutMs))
+      const limit = setTimer(serverPace, resolve, Math.max(1000, CLOSING_PATIENCE * this.timeoutMs))
       limit.keepAlive(true)
       void this.finishWork().then(() => {
         limit.cancel()

@@ -1,4 +1,4 @@
-import { setTimer, systemClock, type Timer } from '../time/clock.js'
+import { serverPace, setTimer, type Timer } from '../time/clock.js'
 import { type Driver, type Feed, ignore } from './drivers/driver.js'
 import { callListener } from './events.js'
 import { explain, type Fault, isOutage } from './faults.js'
@@ -63,7 +63,7 @@ export class Subscriptions {
   }
 
   private readonly check = (): void => {
-    this.timer = setTimer(systemClock, this.check, CHECK_MS)
+    this.timer = setTimer(serverPace, this.check, CHECK_MS)
     const { feed } = this
     if (feed === undefined) this.open()
     else if (feed.isClosed || ++this.checksSincePong > this.checksToGiveUp) this.dropFeed()

@@ -1,3 +1,4 @@
+import timers from 'node:timers'
 import { OptionError } from '../errors.js'
 
 /** A source of time. Supply one to test or simulate; `ManualClock` in `stalebound/testing` is ready-made. */
@@ -65,6 +66,14 @@ class SystemClock implements Clock {
 /** Real time, in milliseconds since the library was loaded. */
 export const systemClock: Clock = new SystemClock()
 
+const realTimers = { setTimeout: timers.setTimeout, clearTimeout: timers.clearTimeout }
+
+/** For work that keeps pace with Redis, such as renewing a lease. Fake timers neither stop it nor lose it. */
+export const serverPace: Clock = {
+  now: () => systemClock.now(),
+  setTimer: (callback, delayMs) => startTimeout(realTimers, callback, delayMs),
+}
+
 export function checkClock(label: string, clock: Clock | undefined): Clock {
   if (clock === undefined) return systemClock
   if (typeof clock?.now === 'function') return clock
@@ -78,10 +87,14 @@ export function wallNow(clock: Clock): number {
 /** Calls back after `delayMs`, or after 24 days if that is sooner: callers check the time themselves. */
 export function setTimer(clock: Clock, callback: () => void, delayMs: number): Timer {
   if (clock.setTimer) return clock.setTimer(callback, delayMs)
-  const timeout = setTimeout(callback, Math.max(0, Math.min(delayMs, MAX_TIMEOUT_MS)))
+  return startTimeout(globalThis, callback, delayMs)
+}
+
+function startTimeout(source: typeof realTimers, callback: () => void, delayMs: number): Timer {
+  const timeout = source.setTimeout(callback, Math.max(0, Math.min(delayMs, MAX_TIMEOUT_MS)))
   const keepAlive = (on: boolean) => void (on ? timeout.ref?.() : timeout.unref?.())
   keepAlive(false)
-  return { cancel: () => clearTimeout(timeout), keepAlive }
+  return { cancel: () => source.clearTimeout(timeout), keepAlive }
 }
 
 /** A wait that somebody is blocked on, so it keeps the process alive. */

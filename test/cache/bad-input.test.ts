@@ -60,12 +60,21 @@ test('the key option admits objects, also in the Map of loadMany', async () => {
     ])
   const rows = declare({ key: ({ id }) => `${id}`, loadMany })
   expect(await rows.getMany([{ id: 1 }, { id: 2 }])).toEqual(['by object', 'by string'])
+  const prefixed = declare({
+    key: (id) => `u:${id}`,
+    loadMany: () =>
+      new Map<unknown, string>([
+        [1, 'by id'],
+        ['u:2', 'by string'],
+      ]),
+  })
+  expect(await prefixed.getMany([1, 2])).toEqual(['by id', 'by string'])
 })
 
 test.each([
   [{ loadMany: () => [1] }, /loadMany must return a Map/],
-  [{ ttl: () => 60 }, /the result of ttl: 60 has no unit/],
-  [{ tags: () => 'a' }, /tags must return an array/],
+  [{ ttl: () => 60 }, /ttl must return a duration.*with its unit.*Got a number/],
+  [{ tags: () => 'a' }, /tags must return an array, got a string/],
   [{ tags: () => [undefined] }, /a tag must be a string/],
   [{ maxBytes: 9, sizeOf: () => Number.NaN }, /sizeOf must return a number/],
 ])('a wrong result from %o fails the read', async (options, message) => {

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { randomUUID } from 'node:crypto'
 import { createCache, type Store } from 'stalebound'
 import { expect, onTestFinished, test } from 'vitest'
@@ -270,6 +271,45 @@ export function cacheContract(storeOf: () => Store, cacheOptions = {}) {
     load.release()
     expect(await patient).toBe(1)
     await expect(rows.get('a', { signal: controller.signal })).rejects.toThrow('Gone away.')
+  })
+
+  test("each loader runs in its own caller's async context", async () => {
+    const tenant = new AsyncLocalStorage()
+    const { rows } = setUp({ load: async () => tenant.getStore(), maxConcurrentLoads: 1 })
+    const tenants = ['a', 'b', 'c']
+    expect(await Promise.all(tenants.map((name) => tenant.run(name, () => rows.get(name))))).toEqual(tenants)
+  })
+
+  test('a key object that is changed during its read caches nothing wrong', async () => {
+    const { rows } = setUp({
+      key: ({ page }) => `${page}`,
+      load: async (query) => (await null) ?? query.page,
+    })
+    const query: any = { page: 1 }
+    const reading = rows.get(query).catch((error) => expect(error.code).toBe('INVALID_KEY'))
+    query.page++
+    await reading
+    expect(await rows.get({ page: 1 } as never)).toBe(1)
+  })
+
+  test('a batch that inherits more tags than fit is still cached, and still dropped', async () => {
+    const { cache, rows, source } = setUp()
+    const loadMany = async (keys, { read }) =>
+      new Map(await Promise.all(keys.map(async (key) => [key, await read(rows, key)] as const)))
+    const pages = cache.resource('page', { maxStaleness: '10m', load: (_: number) => 0, loadMany })
+    const keys = Array.from({ length: 120 }, (_, i) => i)
+    await pages.getMany(keys)
+    await pages.getMany(keys)
+    expect(pages.stats().loads).toBe(120)
+    source.change(7)
+    await cache.invalidateTag('tag:7')
+    expect((await pages.getMany(keys))[7]).toBe(2)
+  })
+
+  test('a ttl shorter than an inherited age still caches', async () => {
+    const { rows } = setUp({ ttl: '1m', load: (_, { aged }) => aged('5m') })
+    for (let i = 0; i < 3; i++) await rows.get('a')
+    expect(rows.stats().loads).toBe(1)
   })
 
   test('a closed cache says so', async () => {

@@ -252,6 +252,43 @@ describe('protecting the source', () => {
   })
 })
 
+test('an overloaded queue goes on serving at the pace of the source', async () => {
+  const { clock, rows } = setUp({ maxConcurrentLoads: 1, loadTimeout: '5s' }, '1s')
+  let served = 0
+  for (let key = 0; key < 120; key++) {
+    rows.get(`${key}`).then(
+      () => served++,
+      () => {},
+    )
+    await clock.advance('500ms')
+  }
+  expect(served).toBe(60)
+})
+
+test('a resource can read itself under maxConcurrentLoads', async () => {
+  const load = async (n, { read }) => (n === 0 ? 0 : 1 + (await read(rows, n - 1)))
+  const { rows } = setUp({ maxConcurrentLoads: 1, load })
+  expect(await rows.get(5 as never)).toBe(5)
+})
+
+test('a refresh of a nested resource gets a newer inner value, so nobody waits', async () => {
+  const { clock, cache, rows } = setUp({ maxStaleness: '1h' })
+  const load = (key: string, { read }) => read(rows, key).then(() => clock.sleep('300ms'))
+  const pages = cache.resource('page', { maxStaleness: '10s', load })
+  await Promise.all([pages.get('a'), clock.advance('300ms')])
+  for (let i = 0; i < 300; i++) await Promise.all([pages.get('a'), clock.advance('100ms')])
+  expect(pages.stats()).toMatchObject({ misses: 1, loads: 4 })
+})
+
+test('staleIfError does not keep a value from a lag window', async () => {
+  const { clock, rows, source } = setUp({ lag: '2s', staleIfError: '1h' })
+  await rows.invalidate('a')
+  await rows.get('a')
+  source.failing = true
+  clock.jump('2s')
+  await expect(rows.get('a')).rejects.toThrow('down')
+})
+
 describe('capacity', () => {
   test('maxEntries evicts, and says so', async () => {
     const { cache, rows } = setUp({ maxEntries: 2 })

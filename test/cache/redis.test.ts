@@ -36,6 +36,7 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     /** Reads twice, since the first read may end before its value is stored. */
     const fill = (rows = a, key = 'a') => rows.get(key).then(() => rows.get(key))
     return {
+      namespace,
       source,
       caches,
       a,
@@ -145,7 +146,7 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
   })
 
   test.concurrent('staleIfError serves what Redis holds, unless it was invalidated meanwhile', async () => {
-    const parts = setUp({ maxStaleness: '50ms', staleIfError: '1h' })
+    const parts = setUp({ maxStaleness: '50ms', staleIfError: '1h', refreshAhead: false })
     await parts.fill()
     await sleep(60)
     parts.source.failing = true
@@ -171,7 +172,7 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
   )
 
   test('a step of the wall clock during a read does not make an old value look young', async () => {
-    const { b, source, fill } = setUp({ maxStaleness: '50ms', staleIfError: '1h' })
+    const { b, source, fill } = setUp({ maxStaleness: '50ms', staleIfError: '1h', refreshAhead: false })
     await fill()
     source.change('a')
     await sleep(60)
@@ -193,6 +194,42 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     const [one, two] = caches.map((cache) => cache.resource('page', { maxStaleness: '1h', load }))
     await one.get('a').then(() => one.get('a'))
     expect((await two.getEntry('a')).ageMs).toBeGreaterThanOrEqual(299)
+  })
+
+  test.concurrent.each(Object.keys(drops))('closing finishes a pending %s', async (how) => {
+    const parts = setUp({}, { near: false })
+    await parts.fill()
+    parts.source.change('a')
+    const own = await connect(server, 'url', { timeout: '10s' })
+    const cache = createCache({ store: own.store, namespace: parts.namespace })
+    const b = cache.resource('row', { maxStaleness: '10m', load: parts.source.load })
+    await Promise.all([drops[how]({ b, caches: [cache, cache] }), cache.close().then(own.close)])
+    expect(await parts.a.get('a')).toBe(2)
+  })
+
+  test.concurrent("a waiter gives up at its loadTimeout, and waitUntil sees a lease's end", async () => {
+    const work: Promise<unknown>[] = []
+    const { a, b, source } = setUp({}, { waitUntil: (promise) => work.push(promise) }, { loadTimeout: '1s' })
+    const load = source.hold()
+    const first = a.get('a').catch(() => {})
+    await load.started
+    await expect(b.get('a')).rejects.toMatchObject({ code: 'LOAD_TIMEOUT' })
+    load.fail(new Error('Failed.'))
+    await first
+    expect([(await Promise.all(work)).length, await b.get('a')]).toEqual([1, 1])
+  })
+
+  test('waiting for a lease works under fake timers', async () => {
+    const { a, b, source } = setUp()
+    const load = source.hold()
+    const first = a.get('a')
+    await load.started
+    vi.useFakeTimers()
+    onTestFinished(() => void vi.useRealTimers())
+    const second = b.get('a')
+    while (b.stats().misses === 0) await connections[1].store.link.command('a', 'ping', [])
+    load.release()
+    expect([await first, await second, source.loads]).toEqual([1, 1, 1])
   })
 
   test.concurrent('context.read does not build on a near copy', async () => {

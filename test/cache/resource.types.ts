@@ -47,6 +47,22 @@ export async function typesFlowFromLoad(cache: Cache) {
   })
   expectTypeOf(await pages.get(1)).toEqualTypeOf<number | undefined>()
 
+  const withContext = cache.resource('context', {
+    maxStaleness: '1s',
+    load: async (_id: number, { signal }) => ({ ...product, isAborted: signal.aborted }),
+    loadMany: async (ids, { signal }) =>
+      new Map(ids.map((id) => [id, { ...product, isAborted: signal.aborted }])),
+    tags: (id, value) => [id.toFixed(), ...value.sizes],
+    ttl: { strategy: 'learned', fingerprint: (value) => value.id },
+    maxBytes: 1000,
+    sizeOf: (value) => value.sizes.length,
+    codec: {
+      encode: (value) => ({ id: value.id }),
+      decode: ({ id }) => ({ ...product, id, isAborted: false }),
+    },
+  })
+  expectTypeOf((await withContext.get(1)).id).toEqualTypeOf<number>()
+
   const thawed = cache.resource('thawed', { maxStaleness: '1s', load: () => product, freeze: false })
   expectTypeOf(await thawed.get('any')).toEqualTypeOf<Product>()
 

@@ -1,6 +1,8 @@
-import { setTimer, systemClock, type Timer } from '../../time/clock.js'
+import { serverPace, setTimer, type Timer } from '../../time/clock.js'
 
 const RETRY_EVERY_MS = 200
+/** How long `waitUntil` is asked to keep a serverless host awake for the retries. */
+const HOLD_HOST_MS = 5000
 const MAX_PENDING = 100_000
 const EVERYTHING = ''
 
@@ -16,9 +18,14 @@ type Retry = () => Promise<unknown>
 export class Backlog {
   private readonly pending = new Map<number, Map<string, Retry>>()
   private timer: Timer | undefined = undefined
+  private releaseHost: (() => void) | undefined = undefined
+  private hostTimer: Timer | undefined = undefined
   private isClosed = false
 
-  constructor(private readonly invalidateEverything: (partition: number) => Promise<unknown>) {}
+  constructor(
+    private readonly invalidateEverything: (partition: number) => Promise<unknown>,
+    private readonly beginBackgroundWork: () => () => void,
+  ) {}
 
   blocks(partition: number): boolean {
     return this.pending.size > 0 && (this.pending.has(partition) || this.pending.has(ANY_PARTITION))
@@ -31,6 +38,10 @@ export class Backlog {
       retries.clear()
       retries.set(EVERYTHING, () => this.invalidateEverything(partition))
     }
+    if (this.releaseHost === undefined) {
+      this.releaseHost = this.beginBackgroundWork()
+      this.hostTimer = setTimer(serverPace, () => this.letHostGo(), HOLD_HOST_MS)
+    }
     this.plan()
   }
 
@@ -39,6 +50,13 @@ export class Backlog {
     this.isClosed = true
     this.timer?.cancel()
     await this.retryAll()
+    this.letHostGo()
+  }
+
+  private letHostGo(): void {
+    this.hostTimer?.cancel()
+    this.releaseHost?.()
+    this.releaseHost = undefined
   }
 
   private plan(): void {
@@ -46,9 +64,10 @@ export class Backlog {
     const retryThenPlan = async () => {
       await this.retryAll()
       this.timer = undefined
+      if (this.pending.size === 0) this.letHostGo()
       this.plan()
     }
-    this.timer = setTimer(systemClock, () => void retryThenPlan(), RETRY_EVERY_MS)
+    this.timer = setTimer(serverPace, () => void retryThenPlan(), RETRY_EVERY_MS)
   }
 
   private retryAll(): Promise<unknown> {

@@ -1,5 +1,7 @@
+import { LoadTimeoutError } from '../../errors.js'
 import type { TableKey } from '../../memory/table.js'
-import { sleep, systemClock } from '../../time/clock.js'
+import { serverPace, sleep } from '../../time/clock.js'
+import { formatDuration } from '../../time/duration.js'
 import type { Flight } from '../flight.js'
 import type { Read } from '../read.js'
 import type { Snapshot } from '../snapshot.js'
@@ -19,7 +21,7 @@ const pauses = new Map<number, Promise<void>>()
 
 /** All who wait share a timer, so that their next questions go in one batch. */
 function sharedPause(ms: number): Promise<void> {
-  const pause = pauses.get(ms) ?? sleep(systemClock, ms).then(() => void pauses.delete(ms))
+  const pause = pauses.get(ms) ?? sleep(serverPace, ms).then(() => void pauses.delete(ms))
   pauses.set(ms, pause)
   return pause
 }
@@ -126,14 +128,18 @@ export class Claim implements Operation {
       this.send()
       return
     }
-    if (this.holdersAwaited === 0) this.waitingSince = systemClock.now()
+    if (this.holdersAwaited === 0) this.waitingSince = serverPace.now()
     if (grantedMicros !== this.awaitedGrant) this.holdersAwaited++
     this.awaitedGrant = grantedMicros
     flight.noteMiss()
 
-    const waitedMs = systemClock.now() - this.waitingSince
-    const patienceMs = Math.max(flight.core.settings.loadTimeoutMs, LEASE_MS)
-    if (this.holdersAwaited > MAX_HOLDERS_AWAITED || waitedMs > patienceMs || flight.core.shared.isClosed) {
+    const waitedMs = serverPace.now() - this.waitingSince
+    const { loadTimeoutMs, owner } = flight.core.settings
+    // Not before the lease of a holder that died has run out.
+    if (waitedMs > Math.max(loadTimeoutMs, LEASE_MS + POLL_MS)) {
+      const message = `${owner}: another process's load did not settle after ${formatDuration(loadTimeoutMs)} (loadTimeout).`
+      flight.failed(new LoadTimeoutError(message), now)
+    } else if (this.holdersAwaited > MAX_HOLDERS_AWAITED || flight.core.shared.isClosed) {
       this.loadWithoutLease(now)
     } else {
       void sharedPause(waitedMs > SLOW_POLL.afterMs ? SLOW_POLL.everyMs : POLL_MS).then(() => this.send())
@@ -146,7 +152,7 @@ export class Claim implements Operation {
       flight.load(now)
       return
     }
-    flight.core.reader.refreshFailed(this.key, flight.replaces, now)
+    flight.core.reader.stopRefreshing(this.key, flight.replaces, now)
     flight.end()
   }
 }

@@ -71,7 +71,8 @@ end
 local untaggedMark
 -- The sequence number of the latest invalidation of this resource or of one of the tags.
 local function latestMark(tags)
-  if lastClear + lastTag == 0 then return 0 end
+  -- \2 stands for every tag.
+  if lastClear + lastTag == 0 or tags == '\2' then return max(lastClear, lastTag) end
   if tags == '' and untaggedMark then return untaggedMark end
   local members = { '', 'c' .. resource }
   for tag in string.gmatch(tags, '[^\1]+') do members[#members + 1] = 't' .. tag end
@@ -131,7 +132,9 @@ local function redeem(lines, lease, offer)
   if window ~= '0' then
     local last = lineNamed(lines, 'i')
     local windowEnd = max(tonumber(last and last.rest) or 0, math.floor(latestMark(tags) / 1000)) + window
-    if granted < windowEnd * 1000 and windowEnd < tonumber(expires) then expires = int(windowEnd) end
+    if granted < windowEnd * 1000 then
+      expires, till = int(math.min(expires, windowEnd)), math.min(till, windowEnd)
+    end
   end
   -- Even a value that expired while it loaded stays a moment, for those who began to wait in time.
   till = max(tonumber(till), now + 250)

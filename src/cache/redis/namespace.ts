@@ -1,7 +1,7 @@
 import { Batcher } from '../../redis/batcher.js'
 import { escapeKey, escapeName, partitionTags, unescapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
-import { type Clock, setTimer, systemClock } from '../../time/clock.js'
+import { type Clock, serverPace, setTimer } from '../../time/clock.js'
 import { MAX_KEY_LENGTH, toTableKey } from '../keys.js'
 import type { Shared } from '../shared.js'
 import { ANY_PARTITION, Backlog } from './backlog.js'
@@ -20,7 +20,10 @@ export class Namespace implements PartitionContext {
   readonly identity: string
   /** Starts each lease token. Not from the `random` option, which may be seeded alike in every process. */
   readonly clientId = Buffer.from(crypto.getRandomValues(new Uint8Array(9))).toString('base64url')
-  readonly backlog = new Backlog((index) => this.dropHeads(index))
+  readonly backlog = new Backlog(
+    (index) => this.dropHeads(index),
+    () => this.shared.beginBackgroundWork(),
+  )
   /** Undefined until the topology is known. */
   partitions: Partition[] | undefined = undefined
   private readonly prefix: string
@@ -114,13 +117,19 @@ export class Namespace implements PartitionContext {
       if (this.unfinished === 0) return resolve()
       this.onIdle.push(resolve)
       // Reads that keep coming must not hold up the close.
-      setTimer(systemClock, resolve, 2 * this.link.timeoutMs)
+      setTimer(serverPace, resolve, 2 * this.link.timeoutMs)
     })
-    await Promise.all([idle, this.backlog.close()])
+    await idle
+    await this.backlog.close()
+  }
+
+  private mark(mark: string): Promise<void> {
+    this.began()
+    return this.markEverywhere(mark).finally(() => this.ended(1))
   }
 
   /** A mark goes to every partition: constant work, and each can then check its own entries atomically. */
-  private async mark(mark: string): Promise<void> {
+  private async markEverywhere(mark: string): Promise<void> {
     const everywhere = async (send: (index: number) => Promise<void>) => {
       const outcomes = await Promise.allSettled(this.markers.map((_, index) => send(index)))
       for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason

@@ -1,8 +1,10 @@
 import { escapeKey, unescapeKey } from '../../redis/keys.js'
+import { ANY_TAG } from '../keys.js'
 import type { Snapshot } from '../snapshot.js'
 import { FORMAT } from './lua-head.js'
 
 const TAG_SEPARATOR = '\u0001'
+const STORED_ANY_TAG = '\u0002'
 
 /** Reads tab-separated fields without making a string of each. */
 class Fields {
@@ -68,6 +70,7 @@ export class StoredValue {
   readonly grantedMicros: number
   readonly expiresAt: number
   private readonly joinedTags: string
+  readonly inheritedMs: number
   readonly since: number
   readonly leadMs: number
   readonly isStale: boolean
@@ -84,7 +87,8 @@ export class StoredValue {
     this.grantedMicros = fields.number()
     this.expiresAt = fields.number()
     this.joinedTags = fields.text()
-    this.since = Math.floor(this.grantedMicros / 1000) - fields.number()
+    this.inheritedMs = fields.number()
+    this.since = Math.floor(this.grantedMicros / 1000) - this.inheritedMs
     this.leadMs = fields.number()
     this.isStale = fields.number() === 1
     this.note = fields.text()
@@ -101,6 +105,7 @@ export class StoredValue {
   }
 
   get tags(): string[] | undefined {
+    if (this.joinedTags === STORED_ANY_TAG) return [ANY_TAG]
     return this.joinedTags === '' ? undefined : this.joinedTags.split(TAG_SEPARATOR).map(unescapeKey)
   }
 
@@ -130,7 +135,10 @@ export function formatOffer(
   const agedMs = Math.ceil(loadStartedAt - snapshot.since)
   const since = Math.floor(grantedMicros / 1000) - agedMs
   const ttlMs = Math.floor(Math.max(0, snapshot.expiresAt - snapshot.since))
-  const tags = snapshot.tags?.map(escapeKey).join(TAG_SEPARATOR) ?? ''
+  const tags =
+    snapshot.tags?.[0] === ANY_TAG
+      ? STORED_ANY_TAG
+      : (snapshot.tags?.map(escapeKey).join(TAG_SEPARATOR) ?? '')
   const { lagMs, leadMs, isStale } = snapshot
   const until = since + Math.max(ttlMs, keepMs)
   // Without a value, the script only checks the lease against the tags.

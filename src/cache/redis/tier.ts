@@ -1,6 +1,6 @@
 import type { TableKey } from '../../memory/table.js'
 import { escapeName, partitionOf } from '../../redis/keys.js'
-import { setTimer, systemClock } from '../../time/clock.js'
+import { serverPace, setTimer } from '../../time/clock.js'
 import type { Core } from '../core.js'
 import type { Trust } from '../entries.js'
 import type { Read } from '../read.js'
@@ -148,7 +148,9 @@ export class RedisTier implements PeekListener {
       return undefined
     }
     // Whoever stored it may have had a larger budget.
-    snapshot.expiresAt = Math.min(stored.expiresAt + reply.toLocal, snapshot.since + expiry.longestTtlMs)
+    const longestMs = Math.min(stored.inheritedMs + expiry.longestTtlMs, this.core.settings.budgetMs)
+    snapshot.expiresAt = Math.min(stored.expiresAt + reply.toLocal, snapshot.since + longestMs)
+    snapshot.inheritedMs = stored.inheritedMs
     snapshot.leadMs = Math.min(stored.leadMs, Math.floor(expiry.longestTtlMs / 2))
     snapshot.isStale = stored.isStale
     snapshot.tags = stored.tags
@@ -236,7 +238,7 @@ export class RedisTier implements PeekListener {
       }
       this.planRenewal()
     }
-    setTimer(systemClock, renew, RENEW_EVERY_MS)
+    setTimer(serverPace, renew, RENEW_EVERY_MS)
   }
 
   private laneOf(key: TableKey): Lane | undefined {

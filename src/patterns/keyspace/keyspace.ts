@@ -1,11 +1,10 @@
 import { KeyError, OptionError, ValueError } from '../../errors.js'
-import { checkChoice, checkOptionNames, describe } from '../../options.js'
+import { checkChoice, checkOptionNames, describe, describeKind } from '../../options.js'
 import { type Duration, parseLifetime } from '../../time/duration.js'
 import {
   checkKey,
   checkPatternOptions,
   checkValueLength,
-  kindOf,
   type PatternKey,
   type PatternOptions,
 } from '../arguments.js'
@@ -42,7 +41,7 @@ function checkPlainKey(label: string, key: unknown): string {
 function checkValue(value: unknown): string {
   if (typeof value !== 'string') {
     throw new ValueError(
-      `set: the value must be a string, got ${kindOf(value)}. Use String or JSON.stringify.`,
+      `set: the value must be a string, got ${describeKind(value)}. Use String or JSON.stringify.`,
     )
   }
   checkValueLength('set: the value', value)

@@ -1,5 +1,5 @@
 import { KeyError, OptionError, ValueError } from '../../errors.js'
-import { checkName, checkOptionNames } from '../../options.js'
+import { checkName, checkOptionNames, describeKind } from '../../options.js'
 import { escapeKey } from '../../redis/keys.js'
 import { decodeValue, encodeValue } from '../../redis/serializer.js'
 import { type Duration, parseLifetime } from '../../time/duration.js'
@@ -7,7 +7,6 @@ import {
   checkKey,
   checkPatternOptions,
   checkValueLength,
-  kindOf,
   MAX_KEY_LENGTH,
   type PatternKey,
   type PatternOptions,
@@ -39,7 +38,7 @@ const OWN_ID = /^sb1_[\w-]{43}$/
 const newId = () => `sb1_${randomText(32)}`
 
 function digestId(id: unknown): string {
-  if (typeof id !== 'string') throw new KeyError(`A session id must be a string, got ${kindOf(id)}.`)
+  if (typeof id !== 'string') throw new KeyError(`A session id must be a string, got ${describeKind(id)}.`)
   // Ids come from clients, so one that is too long is no error: it just matches no session.
   return digest(escapeKey(id.slice(0, MAX_KEY_LENGTH + 1)))
 }
