@@ -13,28 +13,45 @@ function scramble(hash: number): number {
   return Math.imul(mixed ^ (mixed >>> 13), 0xc2b2_ae35)
 }
 
-/**
- * An even hash of the key's length and last few characters, which is where ids usually differ. Keys that
- * agree there collide, and the table then files them under `fullHash`.
- */
-export function quickHash(key: TableKey): number {
-  if (typeof key === 'number') return scramble(Math.imul(key ^ SEED, MULTIPLIER)) & ~1
-  const { length } = key
-  let hash = SEED ^ (length << 16)
-  for (let i = length > SAMPLED_CHARACTERS ? length - SAMPLED_CHARACTERS : 0; i < length; i++) {
-    hash = Math.imul(hash ^ key.charCodeAt(i), MULTIPLIER)
-  }
-  return scramble(hash) & ~1
+/** A hash's lowest bits say which of the three functions made it. */
+export const HASH_KIND = { mask: 3, quick: 0, window: 1, full: 2 }
+
+function sample(key: string, from: number, to: number): number {
+  let hash = SEED ^ (key.length << 16)
+  for (let i = from; i < to; i++) hash = Math.imul(hash ^ key.charCodeAt(i), MULTIPLIER)
+  return hash
 }
 
-/** An odd hash of the whole key. */
+/** A hash of the key's length and last few characters, which is where ids usually differ. */
+export function quickHash(key: TableKey): number {
+  const hash =
+    typeof key === 'number'
+      ? Math.imul(key ^ SEED, MULTIPLIER)
+      : sample(key, key.length > SAMPLED_CHARACTERS ? key.length - SAMPLED_CHARACTERS : 0, key.length)
+  return scramble(hash) & ~HASH_KIND.mask
+}
+
+/** For keys that end alike, as URLs and queries do: also covers the characters around `differsAt`. */
+export function windowHash(key: string, differsAt: number, quick: number): number {
+  const from = Math.max(0, differsAt - SAMPLED_CHARACTERS)
+  const hash = sample(key, from, Math.min(key.length, differsAt + SAMPLED_CHARACTERS))
+  return (scramble(hash ^ quick) & ~HASH_KIND.mask) | HASH_KIND.window
+}
+
+/** For keys that collide under both other hashes, by chance or by design. */
 export function fullHash(key: string): number {
   let hash = SEED
   for (let i = 0; i < key.length; i++) {
     hash = Math.imul(hash ^ key.charCodeAt(i), MULTIPLIER)
     hash ^= hash >>> 15
   }
-  return scramble(hash) | 1
+  return (scramble(hash) & ~HASH_KIND.mask) | HASH_KIND.full
+}
+
+export function firstDifference(a: string, b: string): number {
+  let at = 0
+  while (at < a.length && a[at] === b[at]) at++
+  return at
 }
 
 /** The key to use in a native `Map`, whose own hash of a number is public and so can be made to collide. */

@@ -44,11 +44,12 @@ export class Shard {
     }
   }
 
-  holdsHash(hash: number): boolean {
+  /** A key that is filed under this very hash, if there is one. */
+  keyWith(hash: number): TableKey | undefined {
     for (let at = this.home(hash); this.isUsed(at); at = this.after(at)) {
-      if (this.cells[at + HASH] === hash) return true
+      if (this.cells[at + HASH] === hash) return this.cells[at + KEY] as TableKey
     }
-    return false
+    return undefined
   }
 
   isUsed(at: number): boolean {

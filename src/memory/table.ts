@@ -1,5 +1,5 @@
 import { type Clock, setTimer, type Timer } from '../time/clock.js'
-import { fullHash, quickHash, type TableKey } from './hash.js'
+import { firstDifference, fullHash, HASH_KIND, quickHash, type TableKey, windowHash } from './hash.js'
 import { EXTRA, FRESH_MS, HASH, KEY, LIFE_MS, PROMISE, RANK, ROW, Shard, SINCE, VALUE } from './shard.js'
 
 export type { TableKey }
@@ -39,8 +39,10 @@ export class ExpiringTable<Value, Extra = undefined> {
   bytes = 0
   private shards: Shard[] = []
   private readonly shardMask: number
-  /** How many entries are filed under their full hash. */
-  private spilled = 0
+  /** How many entries are filed under each kind of hash. A key takes the cheapest that no other key has. */
+  private readonly filed = [0, 0, 0]
+  /** Where the first two keys with one quick hash differed. */
+  private differsAt = 0
   /** Counts insertions. An entry's rank is this count when it was added or, with a bonus, last used. */
   private tick = 0
   private dice = 0x2545_f491
@@ -78,11 +80,8 @@ export class ExpiringTable<Value, Extra = undefined> {
       if (!this.makeRoom(now)) return false
     }
 
-    let hash = quickHash(key)
-    if (typeof key === 'string' && this.selectShard(hash).holdsHash(hash)) {
-      hash = fullHash(key)
-      this.spilled++
-    }
+    const hash = this.unusedHash(key)
+    ;(this.filed[hash & HASH_KIND.mask] as number)++
     this.at = this.selectShard(hash).insert(hash, key, now)
     this.size++
     this.bytes += bytes
@@ -99,7 +98,8 @@ export class ExpiringTable<Value, Extra = undefined> {
 
   clear(): void {
     this.shards = Array.from({ length: this.shardMask + 1 }, () => new Shard())
-    this.size = this.bytes = this.spilled = this.sweepNext = 0
+    this.size = this.bytes = this.sweepNext = 0
+    this.filed.fill(0)
     this.sweepTimer?.cancel()
     this.sweepAt = Infinity
   }
@@ -107,8 +107,7 @@ export class ExpiringTable<Value, Extra = undefined> {
   /** Selects the key's entry, even an expired one. */
   seek(key: TableKey): boolean {
     const hash = quickHash(key)
-    this.at = this.selectShard(hash).find(hash, key)
-    return this.at >= 0 || (this.spilled > 0 && this.seekSpilled(key))
+    return this.seekAt(hash, key) || (typeof key === 'string' && this.seekCollided(key, hash))
   }
 
   /** Selects the key's entry, unless it has expired. */
@@ -180,11 +179,24 @@ export class ExpiringTable<Value, Extra = undefined> {
     return this.shard
   }
 
-  private seekSpilled(key: TableKey): boolean {
-    if (typeof key !== 'string') return false
-    const hash = fullHash(key)
+  private seekCollided(key: string, quick: number): boolean {
+    const { filed } = this
+    if (filed[HASH_KIND.window] !== 0 && this.seekAt(windowHash(key, this.differsAt, quick), key)) return true
+    return filed[HASH_KIND.full] !== 0 && this.seekAt(fullHash(key), key)
+  }
+
+  private seekAt(hash: number, key: TableKey): boolean {
     this.at = this.selectShard(hash).find(hash, key)
     return this.at >= 0
+  }
+
+  private unusedHash(key: TableKey): number {
+    const quick = quickHash(key)
+    const rival = typeof key === 'string' ? this.selectShard(quick).keyWith(quick) : undefined
+    if (typeof key !== 'string' || rival === undefined) return quick
+    if (this.filed[HASH_KIND.window] === 0) this.differsAt = firstDifference(key, String(rival))
+    const window = windowHash(key, this.differsAt, quick)
+    return this.selectShard(window).keyWith(window) === undefined ? window : fullHash(key)
   }
 
   private fill(value: Value, now: number, expiresAt: number, extra: Extra | undefined, rank: number): true {
@@ -202,7 +214,7 @@ export class ExpiringTable<Value, Extra = undefined> {
 
   private remove(shard: Shard, at: number): void {
     this.size--
-    this.spilled -= (shard.cells[at + HASH] as number) & 1
+    ;(this.filed[(shard.cells[at + HASH] as number) & HASH_KIND.mask] as number)--
     if (this.options.bytesOf) this.bytes -= this.options.bytesOf(shard.cells[at + EXTRA] as Extra)
     shard.remove(at)
   }

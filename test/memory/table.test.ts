@@ -14,7 +14,9 @@ test('agrees with a Map under random sets, deletes, expiries and sweeps', () => 
     const below = (n) => Math.floor(random() * n)
     for (let step = 0; step < 4000; step++) {
       const n = below(keyCount)
-      const key = [n, `k${n}`, `${n}/the same long ending`][below(3)]
+      const key = [n, `k${n}`, `${n}/the same long ending`, `a long beginning, then ${n}/the same ending`][
+        below(4)
+      ]
       const [now, choice] = [clock.now(), random()]
       const isLive = (entry) => entry?.expiresAt > now
       if (choice < 0.5) {
