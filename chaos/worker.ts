@@ -45,6 +45,8 @@ process.removeAllListeners('warning').on('warning', (warning: Error & { code?: s
   if (warning.code !== 'EVICTION_POLICY') console.warn(by, warning)
 })
 process.on('disconnect', () => process.exit(1))
+// The parent may have gone while this file was loading.
+if (!process.connected) process.exit(1)
 
 routeThroughRelays()
 // A process may start while a server is down.
