@@ -5,7 +5,9 @@ import { ROUNDS, type Suite } from './suite.js'
 
 const available = readdirSync(new URL('suites', import.meta.url)).map((file) => file.replace('.ts', ''))
 const { args } = new Command('npm run bench --')
-  .description('Measures stalebound beside its peers. BENCH_ROUNDS sets the number of rounds.')
+  .description(
+    'Measures stalebound beside its peers. BENCH_ROUNDS sets the rounds, and BENCH_ONLY picks comparisons by name.',
+  )
   .addArgument(new Argument('[suites...]', 'all by default').choices(available))
   .parse()
 

@@ -34,8 +34,10 @@ export async function serve<Input>(work: (input: Input) => Promise<unknown>): Pr
 }
 
 /** Calls per second when `callers` loops each await `call` for `ms`, after a warm-up of half that. */
-export async function callsPerSecond(callers: number, call: (n: number) => Promise<unknown>, ms = 1000) {
+export async function callsPerSecond(callers: number, call: (n: number) => Promise<unknown>, ms = 700) {
   let started = 0
+  // Reading the clock on every call would show in the fastest ones.
+  let stride = 4
   const runFor = async (durationMs: number) => {
     const from = started
     const begin = performance.now()
@@ -43,24 +45,30 @@ export async function callsPerSecond(callers: number, call: (n: number) => Promi
     const loop = async () => {
       while (!isOver) {
         await call(started++)
-        if (started % 64 === 0) isOver ||= performance.now() - begin > durationMs
+        if (started % stride === 0) isOver ||= performance.now() - begin > durationMs
       }
     }
     await Promise.all(Array.from({ length: callers }, loop))
     return ((started - from) / (performance.now() - begin)) * 1000
   }
-  await runFor(ms / 2)
+  if ((await runFor(ms / 2)) > 5000) stride = 64
   return runFor(ms)
 }
 
 export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3)
+
+const ONLY = new RegExp(process.env.BENCH_ONLY ?? '')
 
 export function median(values: number[]): number {
   return [...values].sort((a, b) => a - b)[values.length >> 1] as number
 }
 
 const perSecond = (rate: number) =>
-  rate >= 1e6 ? `${(rate / 1e6).toFixed(2)}M/s` : `${(rate / 1e3).toFixed(rate < 1e5 ? 1 : 0)}k/s`
+  rate < 1e3
+    ? `${rate.toFixed(0)}/s`
+    : rate >= 1e6
+      ? `${(rate / 1e6).toFixed(2)}M/s`
+      : `${(rate / 1e3).toFixed(rate < 1e5 ? 1 : 0)}k/s`
 
 export interface Race {
   work: string
@@ -76,6 +84,7 @@ export interface Race {
 
 /** Compares medians of interleaved rounds. */
 export async function race({ work, contenders, references = [], target, measure }: Race): Promise<Row> {
+  if (!ONLY.test(work)) return { work, measured: 'not run', result: '', target: '', met: undefined }
   const all = [...contenders, ...references].map((name) => ({ name, rates: [] as number[] }))
   for (let round = 0; round < ROUNDS; round++) {
     for (const { name, rates } of all) rates.push(await measure(name))
