@@ -4,22 +4,25 @@ import type { Flight } from './flight.js'
 
 /** The flights that reads may still join, by key. A flight too old for a new read stays on, behind the newer. */
 export class Flights {
-  private readonly newest = new Map<TableKey, Flight>()
+  /** One key's flight is kept out of the Map, which rebuilds itself every few changes while it is small. */
+  private first: Flight | undefined = undefined
+  private readonly others = new Map<TableKey, Flight>()
 
   get(key: TableKey): Flight | undefined {
-    return this.newest.size === 0 ? undefined : this.newest.get(mapKey(key))
+    if (this.first?.key === key) return this.first
+    return this.others.size === 0 ? undefined : this.others.get(mapKey(key))
   }
 
   add(flight: Flight): void {
     flight.older = this.get(flight.key)
-    this.newest.set(mapKey(flight.key), flight)
+    if (this.first === flight.older) this.first = flight
+    else this.others.set(mapKey(flight.key), flight)
   }
 
   remove(flight: Flight): void {
     let newer = this.get(flight.key)
     if (newer === flight) {
-      if (flight.older) this.newest.set(mapKey(flight.key), flight.older)
-      else this.newest.delete(mapKey(flight.key))
+      this.replace(flight, flight.older)
       return
     }
     while (newer && newer.older !== flight) newer = newer.older
@@ -31,11 +34,19 @@ export class Flights {
     const flight = this.get(key)
     if (flight === undefined) return
     flight.spoil()
-    this.newest.delete(mapKey(key))
+    this.replace(flight, undefined)
   }
 
   cancelAll(): void {
-    for (const flight of this.newest.values()) flight.spoil()
-    this.newest.clear()
+    this.first?.spoil()
+    this.first = undefined
+    for (const flight of this.others.values()) flight.spoil()
+    this.others.clear()
+  }
+
+  private replace(newest: Flight, next: Flight | undefined): void {
+    if (this.first === newest) this.first = next
+    else if (next) this.others.set(mapKey(newest.key), next)
+    else this.others.delete(mapKey(newest.key))
   }
 }

@@ -52,7 +52,8 @@ function copy(value: object, depth: number, copies: Copies): unknown {
   }
   if (kind !== 'Object' && kind !== 'NullObject') return copyBuiltIn(value, kind, depth, copies)
 
-  const fields: Fields = kind === 'Object' ? { ...value } : Object.assign(Object.create(null), value)
+  // On Node 20, freezing a bare `{ ...value }` gives each copy a shape of its own, which slows all who read it.
+  const fields: Fields = { __proto__: kind === 'Object' ? Object.prototype : null, ...value }
   copies?.set(value, fields)
   for (const name in fields) {
     const field = fields[name]

@@ -5,6 +5,7 @@ import { checkFunction, checkOptionNames } from '../options.js'
 import { formatDuration, parseLifetime } from '../time/duration.js'
 import { abortable, checkSignal } from './abort.js'
 import type { Core } from './core.js'
+import type { Entries } from './entries.js'
 import { checkKeyList } from './keys.js'
 import { CORE } from './load.js'
 import { LoadBatch } from './load-batch.js'
@@ -15,18 +16,16 @@ import type { Entry, Explanation, Resource, ResourceStats } from './types.js'
 
 const READ_OPTION_NAMES = ['maxStaleness', 'signal'] satisfies (keyof ReadOptions)[]
 
-/** What the hit path found, where it is not a hit. */
-const ABSENT = -1
-const NEEDS_CARE = -2
-
 /** A resource's public methods, and the hit path, which allocates nothing. */
 export class CachedResource implements Resource<unknown, unknown> {
   readonly name: string
   readonly #core: Core
+  readonly #table: Entries['table']
 
   constructor(core: Core) {
     this.name = core.settings.name
     this.#core = core
+    this.#table = core.entries.table
   }
 
   get [CORE](): Core {
@@ -35,15 +34,16 @@ export class CachedResource implements Resource<unknown, unknown> {
 
   get(arg: unknown, options?: ReadOptions): Promise<unknown> {
     const core = this.#core
+    const table = this.#table
     try {
       const key = core.keyOf(arg)
       const terms = options === undefined ? core.terms : this.#termsOf(options)
+      // The clock is read while the processor is still fetching the row.
+      const isPresent = table.seek(key)
       const now = core.clock.now()
-      const ageMs = this.#hitAge(key, now, terms)
-      if (ageMs < 0) {
-        return abortable(core.reader.read(arg, key, terms, undefined, now, ageMs === ABSENT), options?.signal)
-      }
-      const value = core.entries.table.resolved()
+      const ageMs = isPresent ? this.#hitAge(now, terms) : -1
+      if (ageMs < 0) return abortable(core.reader.read(arg, key, terms, undefined, now, !isPresent), options?.signal)
+      const value = table.resolved()
       this.#countHit(arg, key, ageMs, now, undefined)
       return value
     } catch (error) {
@@ -56,9 +56,10 @@ export class CachedResource implements Resource<unknown, unknown> {
     const key = core.keyOf(arg)
     const terms = options === undefined ? core.terms : this.#termsOf(options)
     const now = core.clock.now()
-    const hitAgeMs = this.#hitAge(key, now, terms)
+    const isPresent = this.#table.seek(key)
+    const hitAgeMs = isPresent ? this.#hitAge(now, terms) : -1
     if (hitAgeMs >= 0) {
-      const { value } = core.entries.table
+      const { value } = this.#table
       this.#countHit(arg, key, hitAgeMs, now, undefined)
       return this.#marked({
         value,
@@ -72,10 +73,7 @@ export class CachedResource implements Resource<unknown, unknown> {
     const reading = core.reader.read(
       arg,
       key,
-      { budgetMs, fallbackAgeMs, isNested: false, wantsAnswer: true },
-      undefined,
-      now,
-    )
+      { budgetMs, fallbackAgeMs, isNested: false, wantsAnswer: true }, undefined, now, !isPresent)
     const { snapshot, source, isStale } = (await abortable(reading, options?.signal)) as Answer
     const ageMs = Math.max(0, core.clock.now() - snapshot.since)
     const remainingMs = isStale ? 0 : Math.max(0, terms.budgetMs - ageMs)
@@ -93,13 +91,14 @@ export class CachedResource implements Resource<unknown, unknown> {
     const readings: Promise<unknown>[] = []
     for (let i = 0; i < keys.length; i++) {
       const key = keys[i] as TableKey
-      const ageMs = this.#hitAge(key, now, terms)
+      const isPresent = this.#table.seek(key)
+      const ageMs = isPresent ? this.#hitAge(now, terms) : -1
       if (ageMs >= 0) {
-        values[i] = core.entries.table.value
+        values[i] = this.#table.value
         this.#countHit(args[i], key, ageMs, now, batch)
       } else {
         positions.push(i)
-        readings.push(core.reader.read(args[i], key, terms, batch, now, ageMs === ABSENT))
+        readings.push(core.reader.read(args[i], key, terms, batch, now, !isPresent))
       }
     }
     if (readings.length === 0) return values
@@ -152,24 +151,19 @@ export class CachedResource implements Resource<unknown, unknown> {
     return explain(this.#core, arg)
   }
 
-  /** Selects the key's entry and returns its age, if it can be served with nothing more to decide. */
-  #hitAge(key: TableKey, now: number, terms: Terms): number {
-    const { entries } = this.#core
-    const { table } = entries
-    if (!table.seek(key)) return ABSENT
-    const ageMs = now - table.since
-    if (ageMs >= table.freshMs || ageMs >= terms.budgetMs) return NEEDS_CARE
-    const details = table.extra
-    return details === undefined || entries.isUntroubled(details, now) ? ageMs : NEEDS_CARE
+  /** The selected entry's age, if it can be served with nothing more to decide. Else -1. */
+  #hitAge(now: number, terms: Terms): number {
+    const ageMs = this.#table.useIfFresh(now, terms.budgetMs)
+    const details = this.#table.extra
+    return details === undefined || this.#core.entries.isUntroubled(details, now) ? ageMs : -1
   }
 
   /** Comes after the selected entry has been read, since listeners may use the table. */
   #countHit(arg: unknown, key: TableKey, ageMs: number, now: number, batch: LoadBatch | undefined): void {
-    const { entries, meter, reader } = this.#core
-    entries.table.markUsed()
-    const toCheck = entries.table.extra?.tracker?.hit(ageMs) && entries.find(key, now)
-    meter.hit(key, 'memory', ageMs)
-    if (toCheck) reader.refresh(arg, key, toCheck, batch?.refreshes, now)
+    const core = this.#core
+    const toCheck = this.#table.extra?.tracker?.hit(ageMs) && core.entries.find(key, now)
+    core.meter.hit(key, 'memory', ageMs)
+    if (toCheck) core.reader.refresh(arg, key, toCheck, batch?.refreshes, now)
   }
 
   #marked(entry: Entry<unknown>): Entry<unknown> {

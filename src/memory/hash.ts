@@ -6,19 +6,27 @@ const secret = () => (Math.random() * 2 ** 32) | 0
 const SEED = secret()
 const MULTIPLIER = secret() | 0x4000_0001
 
-const SAMPLED_CHARACTERS = 8
+enum Sample {
+  Length = 8,
+}
 
 function scramble(hash: number): number {
   const mixed = Math.imul(hash ^ (hash >>> 16), 0x85eb_ca6b)
-  return Math.imul(mixed ^ (mixed >>> 13), 0xc2b2_ae35)
+  return mixed ^ (mixed >>> 15)
 }
 
 /** A hash's lowest bits say which of the three functions made it. */
-export const HASH_KIND = { mask: 3, quick: 0, window: 1, full: 2 }
+export enum HashKind {
+  Quick,
+  Window,
+  Full,
+  Mask,
+}
 
 function sample(key: string, from: number, to: number): number {
+  const multiplier = MULTIPLIER | 0
   let hash = SEED ^ (key.length << 16)
-  for (let i = from; i < to; i++) hash = Math.imul(hash ^ key.charCodeAt(i), MULTIPLIER)
+  for (let i = from; i < to; i++) hash = Math.imul(hash ^ key.charCodeAt(i), multiplier)
   return hash
 }
 
@@ -27,15 +35,15 @@ export function quickHash(key: TableKey): number {
   const hash =
     typeof key === 'number'
       ? Math.imul(key ^ SEED, MULTIPLIER)
-      : sample(key, key.length > SAMPLED_CHARACTERS ? key.length - SAMPLED_CHARACTERS : 0, key.length)
-  return scramble(hash) & ~HASH_KIND.mask
+      : sample(key, key.length > Sample.Length ? key.length - Sample.Length : 0, key.length)
+  return scramble(hash) & ~HashKind.Mask
 }
 
 /** For keys that end alike, as URLs and queries do: also covers the characters around `differsAt`. */
 export function windowHash(key: string, differsAt: number, quick: number): number {
-  const from = Math.max(0, differsAt - SAMPLED_CHARACTERS)
-  const hash = sample(key, from, Math.min(key.length, differsAt + SAMPLED_CHARACTERS))
-  return (scramble(hash ^ quick) & ~HASH_KIND.mask) | HASH_KIND.window
+  const from = Math.max(0, differsAt - Sample.Length)
+  const hash = sample(key, from, Math.min(key.length, differsAt + Sample.Length))
+  return (scramble(hash ^ quick) & ~HashKind.Mask) | HashKind.Window
 }
 
 /** For keys that collide under both other hashes, by chance or by design. */
@@ -45,7 +53,12 @@ export function fullHash(key: string): number {
     hash = Math.imul(hash ^ key.charCodeAt(i), MULTIPLIER)
     hash ^= hash >>> 15
   }
-  return (scramble(hash) & ~HASH_KIND.mask) | HASH_KIND.full
+  return (scramble(hash) & ~HashKind.Mask) | HashKind.Full
+}
+
+/** Whether two keys must have one quick hash, as opposed to having it by chance. */
+export function endAlike(a: string, b: TableKey | undefined): b is string {
+  return typeof b === 'string' && a.length === b.length && a.endsWith(b.slice(-Sample.Length))
 }
 
 export function firstDifference(a: string, b: string): number {

@@ -1,27 +1,33 @@
 import type { TableKey } from './hash.js'
 
-// An entry is a row of adjacent cells in one array, so that a hit touches one or two CPU cache lines.
-export const HASH = 0
-export const KEY = 1
-/** When the entry's age is counted from, relative to the shard's origin. */
-export const SINCE = 2
-export const FRESH_MS = 3
-export const VALUE = 4
-export const EXTRA = 5
-/** Lowest is evicted first. */
-export const RANK = 6
-export const PROMISE = 7
-/** How long after SINCE the entry is gone. */
-export const LIFE_MS = 8
-export const ROW = 9
+/**
+ * An entry is a row of adjacent cells in one array, so that a hit touches one or two CPU cache lines.
+ * An enum, since the build inlines those and not constants.
+ */
+export enum Cell {
+  Hash,
+  Key,
+  Value,
+  Promise,
+  /** When the entry's age is counted from, relative to the shard's origin. */
+  Since,
+  FreshMs,
+  Extra,
+  /** Lowest is evicted first. */
+  Rank,
+  /** How long after `Since` the entry is gone. */
+  LifeMs,
+  Count,
+}
 
 const MAX_LOAD = 0.7
 const LOAD_AFTER_RESIZE = 0.5
 const MIN_LOAD = 0.15
+const SMALL_SHARD = 64
 /** Times near the origin stay small integers, which V8 keeps in the array itself. */
 const MAX_MS_FROM_ORIGIN = 2 ** 30
 
-const NO_ROWS: unknown[] = new Array(ROW).fill(undefined)
+const NO_ROWS: unknown[] = new Array(Cell.Count).fill(undefined)
 
 /** An open-addressed hash table with linear probing, small enough to resize or scan without a stall. */
 export class Shard {
@@ -38,34 +44,34 @@ export class Shard {
   find(hash: number, key: TableKey): number {
     const { cells } = this
     for (let at = this.home(hash); ; at = this.after(at)) {
-      const found = cells[at + HASH]
+      const found = cells[at + Cell.Hash]
       if (found === undefined) return -1
-      if ((found as number) === hash && cells[at + KEY] === key) return at
+      if ((found as number) === hash && cells[at + Cell.Key] === key) return at
     }
   }
 
   /** A key that is filed under this very hash, if there is one. */
   keyWith(hash: number): TableKey | undefined {
     for (let at = this.home(hash); this.isUsed(at); at = this.after(at)) {
-      if (this.cells[at + HASH] === hash) return this.cells[at + KEY] as TableKey
+      if (this.cells[at + Cell.Hash] === hash) return this.cells[at + Cell.Key] as TableKey
     }
     return undefined
   }
 
   isUsed(at: number): boolean {
-    return this.cells[at + HASH] !== undefined
+    return this.cells[at + Cell.Hash] !== undefined
   }
 
   expiryAt(at: number): number {
-    return this.origin + (this.cells[at + SINCE] as number) + (this.cells[at + LIFE_MS] as number)
+    return this.origin + (this.cells[at + Cell.Since] as number) + (this.cells[at + Cell.LifeMs] as number)
   }
 
   /** Adds a row for a key that is not here, and returns its offset. */
   insert(hash: number, key: TableKey, now: number): number {
-    if (this.size + 1 > this.capacity * MAX_LOAD || now - this.origin > MAX_MS_FROM_ORIGIN) this.resize(now)
+    if (this.size + 1 > this.capacity * MAX_LOAD * this.sparseness || now - this.origin > MAX_MS_FROM_ORIGIN) this.resize(now)
     const at = this.vacancy(hash)
-    this.cells[at + HASH] = hash
-    this.cells[at + KEY] = key
+    this.cells[at + Cell.Hash] = hash
+    this.cells[at + Cell.Key] = key
     this.size++
     return at
   }
@@ -75,13 +81,13 @@ export class Shard {
     const { cells } = this
     let hole = at
     for (let next = this.after(at); this.isUsed(next); next = this.after(next)) {
-      const home = this.home(cells[next + HASH] as number)
+      const home = this.home(cells[next + Cell.Hash] as number)
       const reachesHole = hole < next ? home <= hole || home > next : home <= hole && home > next
       if (!reachesHole) continue
-      for (let column = 0; column < ROW; column++) cells[hole + column] = cells[next + column]
+      for (let column = 0; column < Cell.Count; column++) cells[hole + column] = cells[next + column]
       hole = next
     }
-    for (let column = 0; column < ROW; column++) cells[hole + column] = undefined
+    for (let column = 0; column < Cell.Count; column++) cells[hole + column] = undefined
     this.size--
   }
 
@@ -89,18 +95,23 @@ export class Shard {
     if (this.size === 0) {
       this.cells = NO_ROWS
       this.capacity = 1
-    } else if (this.size + 4 < this.capacity * MIN_LOAD) {
+    } else if (this.size + 4 < this.capacity * MIN_LOAD * this.sparseness) {
       this.resize(now)
     }
   }
 
   after(at: number): number {
-    return at + ROW === this.cells.length ? 0 : at + ROW
+    return at + Cell.Count === this.cells.length ? 0 : at + Cell.Count
   }
 
   /** The hash's top 8 bits chose the shard; the other 24 are scaled to its capacity. */
-  private home(hash: number): number {
-    return (((hash & 0xff_ffff) * this.capacity * 2 ** -24) | 0) * ROW
+  home(hash: number): number {
+    return ((((hash & 0xff_ffff) * this.capacity) / 0x100_0000) | 0)  * Cell.Count
+  }
+
+  /** Small shards can afford to be mostly empty, so that nearly every key is found at the first probe. */
+  private get sparseness(): number {
+    return this.size < SMALL_SHARD ? 0.25 : 1
   }
 
   private vacancy(hash: number): number {
@@ -113,14 +124,14 @@ export class Shard {
     const old = this.cells
     const shift = Math.floor(now) - this.origin
     this.origin += shift
-    this.capacity = Math.ceil((this.size + 4) / LOAD_AFTER_RESIZE)
-    const cells = new Array(this.capacity * ROW).fill(undefined)
+    this.capacity = Math.ceil((this.size + 4) / (LOAD_AFTER_RESIZE * this.sparseness))
+    const cells = new Array(this.capacity * Cell.Count).fill(undefined)
     this.cells = cells
-    for (let from = 0; from < old.length; from += ROW) {
-      if (old[from + HASH] === undefined) continue
-      const to = this.vacancy(old[from + HASH] as number)
-      for (let column = 0; column < ROW; column++) cells[to + column] = old[from + column]
-      cells[to + SINCE] = Math.floor(cells[to + SINCE] - shift)
+    for (let from = 0; from < old.length; from += Cell.Count) {
+      if (old[from + Cell.Hash] === undefined) continue
+      const to = this.vacancy(old[from + Cell.Hash] as number)
+      for (let column = 0; column < Cell.Count; column++) cells[to + column] = old[from + column]
+      cells[to + Cell.Since] = Math.floor(cells[to + Cell.Since] - shift)
     }
   }
 }

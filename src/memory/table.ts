@@ -1,6 +1,6 @@
 import { type Clock, setTimer, type Timer } from '../time/clock.js'
-import { firstDifference, fullHash, HASH_KIND, quickHash, type TableKey, windowHash } from './hash.js'
-import { EXTRA, FRESH_MS, HASH, KEY, LIFE_MS, PROMISE, RANK, ROW, Shard, SINCE, VALUE } from './shard.js'
+import { endAlike, firstDifference, fullHash, HashKind, quickHash, type TableKey, windowHash } from './hash.js'
+import { Cell, Shard } from './shard.js'
 
 export type { TableKey }
 
@@ -19,11 +19,12 @@ export const MAX_TABLE_ENTRIES = 50_000_000
 
 const ENTRIES_PER_SHARD = 4096
 const MAX_SHARDS = 256
-const EVICTION_SAMPLE = 8
+const EVICTION_SAMPLE = 5
+const EXPIRED_RANK = -(2 ** 31)
 /** In a larger table, fetching a kept promise from memory is slower than making a new one. */
 const KEEP_PROMISES_UP_TO = 8192
 /** About a millisecond of work. */
-const SWEEP_ROWS_PER_SLICE = 8192
+const SWEEP_ROWS_PER_SLICE = 4096
 const SWEEP_PAUSE_MS = 1000
 const MAX_SHARD_REST_MS = 30_000
 
@@ -45,8 +46,7 @@ export class ExpiringTable<Value, Extra = undefined> {
   private differsAt = 0
   /** Counts insertions. An entry's rank is this count when it was added or, with a bonus, last used. */
   private tick = 0
-  private dice = 0x2545_f491
-  private selectedShard = 0
+  private shard = new Shard()
   private at = 0
   private sweepTimer: Timer | undefined = undefined
   private sweepAt = Infinity
@@ -71,17 +71,17 @@ export class ExpiringTable<Value, Extra = undefined> {
     const bytes = bytesOf ? bytesOf(extra) : 0
     let rank = this.tick
     if (this.seek(key)) {
-      rank = Math.max(0, ((this.cell(RANK) as number) - rank) | 0) + rank
+      rank = Math.max(0, ((this.cell(Cell.Rank) as number) - rank) | 0) + rank
       if (bytesOf === undefined) return this.fill(value, now, expiresAt, extra, rank)
       this.remove(this.shard, this.at)
     }
     if (bytes > maxBytes) return false
+    const hash = this.unusedHash(key)
     while (this.size >= maxEntries || this.bytes + bytes > maxBytes) {
-      if (!this.makeRoom(now)) return false
+      if (!this.makeRoom(hash, now)) return false
     }
 
-    const hash = this.unusedHash(key)
-    ;(this.filed[hash & HASH_KIND.mask] as number)++
+    ;(this.filed[hash & HashKind.Mask] as number)++
     this.at = this.selectShard(hash).insert(hash, key, now)
     this.size++
     this.bytes += bytes
@@ -116,21 +116,21 @@ export class ExpiringTable<Value, Extra = undefined> {
   }
 
   get value(): Value {
-    return this.cell(VALUE) as Value
+    return this.cell(Cell.Value) as Value
   }
 
   get extra(): Extra | undefined {
-    return this.cell(EXTRA) as Extra | undefined
+    return this.cell(Cell.Extra) as Extra | undefined
   }
 
   /** The time that the entry's age counts from: when it was set, unless `setAge` said otherwise. */
   get since(): number {
-    return this.shard.origin + (this.cell(SINCE) as number)
+    return this.shard.origin + (this.cell(Cell.Since) as number)
   }
 
   /** The age given to `setAge`, for the owner's use. */
   get freshMs(): number {
-    return this.cell(FRESH_MS) as number
+    return this.cell(Cell.FreshMs) as number
   }
 
   get expiresAt(): number {
@@ -139,7 +139,7 @@ export class ExpiringTable<Value, Extra = undefined> {
 
   set expiresAt(time: number) {
     const { shard } = this
-    shard.cells[this.at + LIFE_MS] = Math.floor(time - this.since)
+    shard.cells[this.at + Cell.LifeMs] = Math.floor(time - this.since)
     if (time >= shard.earliestExpiry) return
     shard.earliestExpiry = time
     this.planSweep(Math.max(time, shard.restUntil) + SWEEP_PAUSE_MS)
@@ -147,27 +147,33 @@ export class ExpiringTable<Value, Extra = undefined> {
 
   setAge(since: number, freshMs: number): void {
     const { expiresAt, shard } = this
-    shard.cells[this.at + SINCE] = Math.floor(since - shard.origin)
-    shard.cells[this.at + FRESH_MS] = Math.floor(freshMs)
+    shard.cells[this.at + Cell.Since] = Math.floor(since - shard.origin)
+    shard.cells[this.at + Cell.FreshMs] = Math.floor(freshMs)
     this.expiresAt = expiresAt
+  }
+
+  /** The selected entry's age, with the entry marked as used, if that is under both `freshMs` and `limitMs`. Else -1. */
+  useIfFresh(now: number, limitMs: number): number {
+    const { at, shard } = this
+    const { cells } = shard
+    const ageMs = now - shard.origin - (cells[at + Cell.Since] as number)
+    if (ageMs >= (cells[at + Cell.FreshMs] as number) || ageMs >= limitMs) return -1
+    cells[at + Cell.Rank] = (this.tick + this.size) | 0
+    return ageMs
   }
 
   /** Protects the selected entry from eviction for about two turnovers of the table. */
   markUsed(): void {
-    this.shard.cells[this.at + RANK] = (this.tick + this.size) | 0
+    this.shard.cells[this.at + Cell.Rank] = (this.tick + this.size) | 0
   }
 
   /** The selected value, as a resolved promise. */
   resolved(): Promise<Value> {
     const { cells } = this.shard
     const { at } = this
-    if (this.size > KEEP_PROMISES_UP_TO) return Promise.resolve(cells[at + VALUE] as Value)
-    cells[at + PROMISE] ??= Promise.resolve(cells[at + VALUE])
-    return cells[at + PROMISE] as Promise<Value>
-  }
-
-  private get shard(): Shard {
-    return this.shards[this.selectedShard] as Shard
+    if (this.size > KEEP_PROMISES_UP_TO) return Promise.resolve(cells[at + Cell.Value] as Value)
+    cells[at + Cell.Promise] ??= Promise.resolve(cells[at + Cell.Value])
+    return cells[at + Cell.Promise] as Promise<Value>
   }
 
   private cell(column: number): unknown {
@@ -175,14 +181,15 @@ export class ExpiringTable<Value, Extra = undefined> {
   }
 
   private selectShard(hash: number): Shard {
-    this.selectedShard = (hash >>> 24) & this.shardMask
-    return this.shard
+    const shard = this.shards[(hash >>> 24) & this.shardMask] as Shard
+    this.shard = shard
+    return shard
   }
 
   private seekCollided(key: string, quick: number): boolean {
     const { filed } = this
-    if (filed[HASH_KIND.window] !== 0 && this.seekAt(windowHash(key, this.differsAt, quick), key)) return true
-    return filed[HASH_KIND.full] !== 0 && this.seekAt(fullHash(key), key)
+    if (filed[HashKind.Window] !== 0 && this.seekAt(windowHash(key, this.differsAt, quick), key)) return true
+    return filed[HashKind.Full] !== 0 && this.seekAt(fullHash(key), key)
   }
 
   private seekAt(hash: number, key: TableKey): boolean {
@@ -192,9 +199,10 @@ export class ExpiringTable<Value, Extra = undefined> {
 
   private unusedHash(key: TableKey): number {
     const quick = quickHash(key)
-    const rival = typeof key === 'string' ? this.selectShard(quick).keyWith(quick) : undefined
-    if (typeof key !== 'string' || rival === undefined) return quick
-    if (this.filed[HASH_KIND.window] === 0) this.differsAt = firstDifference(key, String(rival))
+    if (typeof key !== 'string') return quick
+    const rival = this.selectShard(quick).keyWith(quick)
+    if (!endAlike(key, rival)) return quick
+    if (this.filed[HashKind.Window] === 0) this.differsAt = firstDifference(key, rival)
     const window = windowHash(key, this.differsAt, quick)
     return this.selectShard(window).keyWith(window) === undefined ? window : fullHash(key)
   }
@@ -202,25 +210,25 @@ export class ExpiringTable<Value, Extra = undefined> {
   private fill(value: Value, now: number, expiresAt: number, extra: Extra | undefined, rank: number): true {
     const { cells, origin } = this.shard
     const { at } = this
-    cells[at + SINCE] = Math.floor(now - origin)
-    cells[at + FRESH_MS] = 0
-    cells[at + VALUE] = value
-    cells[at + EXTRA] = extra
-    cells[at + RANK] = rank | 0
-    cells[at + PROMISE] = undefined
+    cells[at + Cell.Since] = Math.floor(now - origin)
+    cells[at + Cell.FreshMs] = 0
+    cells[at + Cell.Value] = value
+    cells[at + Cell.Extra] = extra
+    cells[at + Cell.Rank] = rank | 0
+    cells[at + Cell.Promise] = undefined
     this.expiresAt = expiresAt
     return true
   }
 
   private remove(shard: Shard, at: number): void {
     this.size--
-    ;(this.filed[(shard.cells[at + HASH] as number) & HASH_KIND.mask] as number)--
-    if (this.options.bytesOf) this.bytes -= this.options.bytesOf(shard.cells[at + EXTRA] as Extra)
+    ;(this.filed[(shard.cells[at + Cell.Hash] as number) & HashKind.Mask] as number)--
+    if (this.options.bytesOf) this.bytes -= this.options.bytesOf(shard.cells[at + Cell.Extra] as Extra)
     shard.remove(at)
   }
 
-  private makeRoom(now: number): boolean {
-    if (this.options.whenFull === 'evict') return this.evict(now)
+  private makeRoom(hash: number, now: number): boolean {
+    if (this.options.whenFull === 'evict') return this.evict(hash, now)
     const before = this.size
     return this.shards.some((shard) => {
       if (shard.earliestExpiry <= now) this.sweepShard(shard, now)
@@ -228,32 +236,33 @@ export class ExpiringTable<Value, Extra = undefined> {
     })
   }
 
-  /** Removes an expired entry or the lowest ranked, out of a few neighbours at a random place. */
-  private evict(now: number): boolean {
+  /** Removes an expired entry or the lowest ranked, out of a few where the new one will go, which is anywhere. */
+  private evict(hash: number, now: number): boolean {
     if (this.size === 0) return false
-    this.dice = (Math.imul(this.dice, 1_664_525) + 1_013_904_223) | 0
     let wanted = Math.min(EVICTION_SAMPLE, this.size)
     let victimShard = this.shard
     let victim = 0
-    let lowest = Infinity
-    for (let next = this.dice >>> 24; wanted > 0; next++) {
+    let lowest = 2 ** 31 - 1
+    for (let next = hash >>> 24; wanted > 0; next++) {
       const shard = this.shards[next & this.shardMask] as Shard
-      let at = (((this.dice >>> 4) & 0xf_ffff) % shard.capacity) * ROW
-      for (let left = Math.min(wanted, shard.size); left > 0; at = shard.after(at)) {
-        if (!shard.isUsed(at)) continue
+      let at = shard.home(hash)
+      const { cells } = shard
+      const mayHoldExpired = shard.earliestExpiry <= now
+      let left = Math.min(wanted, shard.size)
+      for (wanted -= left; left > 0; at = shard.after(at)) {
+        if (cells[at + Cell.Rank] === undefined) continue
         left--
-        wanted--
-        const isExpired = shard.earliestExpiry <= now && shard.expiryAt(at) <= now
-        const rank = isExpired ? -Infinity : ((shard.cells[at + RANK] as number) - this.tick) | 0
+        const isExpired = mayHoldExpired && shard.expiryAt(at) <= now
+        const rank = isExpired ? EXPIRED_RANK : ((cells[at + Cell.Rank] as number) - this.tick) | 0
         if (rank >= lowest) continue
         lowest = rank
         victimShard = shard
         victim = at
       }
     }
-    const key = victimShard.cells[victim + KEY] as TableKey
+    const key = victimShard.cells[victim + Cell.Key] as TableKey
     this.remove(victimShard, victim)
-    if (lowest > -Infinity) this.options.onEvict?.(key)
+    if (lowest > EXPIRED_RANK) this.options.onEvict?.(key)
     return true
   }
 
@@ -293,10 +302,10 @@ export class ExpiringTable<Value, Extra = undefined> {
     let earliest = Infinity
     let rest = 0
     // Backwards, so that each removal finds the rows after it already gone and has little to move.
-    for (let at = shard.cells.length - ROW; at >= 0; at -= ROW) {
+    for (let at = shard.cells.length - Cell.Count; at >= 0; at -= Cell.Count) {
       while (shard.isUsed(at) && shard.expiryAt(at) <= now) this.remove(shard, at)
     }
-    for (let at = 0; at < shard.cells.length; at += ROW) {
+    for (let at = 0; at < shard.cells.length; at += Cell.Count) {
       if (!shard.isUsed(at)) continue
       earliest = Math.min(earliest, shard.expiryAt(at))
       rest += Math.min(MAX_SHARD_REST_MS, (shard.expiryAt(at) - now) / 4)

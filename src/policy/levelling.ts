@@ -1,5 +1,6 @@
 const SLICES = 60
 const RING = 64
+const RING_MASK = RING - 1
 /** A slice is full when it holds this many times the mean, plus a few for noise. */
 const HEADROOM = 1.25
 const SLACK = 8
@@ -34,13 +35,13 @@ class Calendar {
     const { searched } = this
     let cut =
       searched.slice === latest ? Math.min(searched.cut, searched.limit === limit ? deepest : 1, deepest) : 0
-    while (cut <= deepest && (this.booked[(latest - cut) % RING] as number) >= limit) cut++
+    while (cut <= deepest && (this.booked[(latest - cut) & RING_MASK] as number) >= limit) cut++
     searched.slice = latest
     searched.limit = limit
     searched.cut = cut
     if (cut > deepest) cut = this.total % (deepest + 1)
 
-    const position = (this.booked[(latest - cut) % RING] as number)++
+    const position = (this.booked[(latest - cut) & RING_MASK] as number)++
     this.total++
     if (cut === 0) return ttlMs
     const expiry = this.origin + (latest - cut + ((position * GOLDEN_RATIO) % 1)) * this.sliceMs
@@ -53,8 +54,8 @@ class Calendar {
 
   private forgetBefore(slice: number): void {
     for (this.oldest = Math.max(this.oldest, slice - RING); this.oldest < slice; this.oldest++) {
-      this.total -= this.booked[this.oldest % RING] as number
-      this.booked[this.oldest % RING] = 0
+      this.total -= this.booked[this.oldest & RING_MASK] as number
+      this.booked[this.oldest & RING_MASK] = 0
     }
   }
 }
