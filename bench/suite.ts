@@ -33,7 +33,7 @@ export async function serve<Input>(work: (input: Input) => Promise<unknown>): Pr
   process.stdout.write(`${JSON.stringify(result)}\n`, () => process.exit(0))
 }
 
-/** Calls per second when `callers` loops each await `call` for `ms`, after a warm-up of half that. */
+/** Calls per second when `callers` loops each await `call` for `ms`, after a longer warm-up. */
 export async function callsPerSecond(callers: number, call: (n: number) => Promise<unknown>, ms = 700) {
   let started = 0
   // Reading the clock on every call would show in the fastest ones.
@@ -51,7 +51,7 @@ export async function callsPerSecond(callers: number, call: (n: number) => Promi
     await Promise.all(Array.from({ length: callers }, loop))
     return ((started - from) / (performance.now() - begin)) * 1000
   }
-  if ((await runFor(ms / 2)) > 5000) stride = 64
+  if ((await runFor(1.5 * ms)) > 5000) stride = 64
   return runFor(ms)
 }
 

@@ -40,7 +40,7 @@ export class Entries {
 
   constructor(
     private readonly settings: Settings,
-    clock: Clock,
+    private readonly clock: Clock,
     private readonly tags: TagStamps,
     private readonly meter: Meter,
   ) {
@@ -124,10 +124,12 @@ export class Entries {
     if (tracker) this.planReview(snapshot, now)
   }
 
-  drop(key: TableKey, now: number): void {
+  drop(key: TableKey): void {
     this.table.delete(key)
+    if (this.recentChanges === undefined) return
+    const now = this.clock.now()
     // Too many changes to remember each: treat them as a change to every key.
-    if (this.recentChanges?.set(key, true, now, now + this.rememberMs()) === false) {
+    if (!this.recentChanges.set(key, true, now, now + this.rememberMs())) {
       this.recentChanges.clear()
       this.lastClearAt = now
     }

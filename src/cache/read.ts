@@ -37,6 +37,8 @@ export class Read {
   skipsRedis = false
   /** When the load of a value in Redis that was too old for it was allowed, in server microseconds. */
   refusedGrant = 0
+  /** Another read of the same key, which shares this one's place in a plain read of Redis. */
+  twin: Read | undefined = undefined
 
   constructor(
     readonly arg: unknown,

@@ -56,7 +56,8 @@ export class Reader {
   offer(read: Read, snapshot: Snapshot, source: 'memory' | 'redis', now: number): boolean {
     const expiry = snapshot.expiryBy(now)
     if (read.asOf >= expiry || !read.allows(snapshot.since)) return false
-    const wantsCheck = !read.isMiss && snapshot.tracker?.hit(Math.max(0, read.startedAt - snapshot.since))
+    const wantsCheck =
+      !read.isMiss && snapshot.tracker?.hit(Math.max(0, read.startedAt - snapshot.since), now)
     this.answer(read, snapshot, source, false)
     if (
       wantsCheck ||

@@ -42,7 +42,8 @@ export class CachedResource implements Resource<unknown, unknown> {
       const isPresent = table.seek(key)
       const now = core.clock.now()
       const ageMs = isPresent ? this.#hitAge(now, terms) : -1
-      if (ageMs < 0) return abortable(core.reader.read(arg, key, terms, undefined, now, !isPresent), options?.signal)
+      if (ageMs < 0)
+        return abortable(core.reader.read(arg, key, terms, undefined, now, !isPresent), options?.signal)
       const value = table.resolved()
       this.#countHit(arg, key, ageMs, now, undefined)
       return value
@@ -73,7 +74,11 @@ export class CachedResource implements Resource<unknown, unknown> {
     const reading = core.reader.read(
       arg,
       key,
-      { budgetMs, fallbackAgeMs, isNested: false, wantsAnswer: true }, undefined, now, !isPresent)
+      { budgetMs, fallbackAgeMs, isNested: false, wantsAnswer: true },
+      undefined,
+      now,
+      !isPresent,
+    )
     const { snapshot, source, isStale } = (await abortable(reading, options?.signal)) as Answer
     const ageMs = Math.max(0, core.clock.now() - snapshot.since)
     const remainingMs = isStale ? 0 : Math.max(0, terms.budgetMs - ageMs)
@@ -107,8 +112,9 @@ export class CachedResource implements Resource<unknown, unknown> {
     return values
   }
 
-  invalidate(arg: unknown): Promise<void> {
-    return this.invalidateMany([arg])
+  async invalidate(arg: unknown): Promise<void> {
+    const pending = this.#core.writer.invalidate([this.#keyOf(arg)])
+    if (pending) await pending
   }
 
   async invalidateMany(args: readonly unknown[]): Promise<void> {
@@ -121,7 +127,11 @@ export class CachedResource implements Resource<unknown, unknown> {
   }
 
   write<Result>(arg: unknown, change: () => Result | PromiseLike<Result>): Promise<Result> {
-    return this.writeMany([arg], change)
+    try {
+      return this.#core.writer.write([this.#keyOf(arg)], this.#checkChange(change))
+    } catch (error) {
+      return Promise.reject(error)
+    }
   }
 
   async writeMany<Result>(args: readonly unknown[], change: () => Result | PromiseLike<Result>) {
@@ -161,7 +171,7 @@ export class CachedResource implements Resource<unknown, unknown> {
   /** Comes after the selected entry has been read, since listeners may use the table. */
   #countHit(arg: unknown, key: TableKey, ageMs: number, now: number, batch: LoadBatch | undefined): void {
     const core = this.#core
-    const toCheck = this.#table.extra?.tracker?.hit(ageMs) && core.entries.find(key, now)
+    const toCheck = this.#table.extra?.tracker?.hit(ageMs, now) && core.entries.find(key, now)
     core.meter.hit(key, 'memory', ageMs)
     if (toCheck) core.reader.refresh(arg, key, toCheck, batch?.refreshes, now)
   }

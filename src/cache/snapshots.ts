@@ -1,9 +1,9 @@
 import { KeyError, OptionError, ValueError } from '../errors.js'
 import type { TableKey } from '../memory/table.js'
 import { describeKind } from '../options.js'
-import { decodeValue, encodeValue } from '../redis/serializer.js'
+import { decodeValue, encodeValue, isBareJson } from '../redis/serializer.js'
 import type { Core } from './core.js'
-import { freezeInPlace, frozenCopy } from './freeze.js'
+import { freezeInPlace, freezeJson, frozenCopy, frozenJsonCopy } from './freeze.js'
 import { ANY_TAG, checkTag, MAX_TAGS } from './keys.js'
 import type { Provenance } from './load.js'
 import { Snapshot } from './snapshot.js'
@@ -17,7 +17,9 @@ export class Snapshots {
     const encoded = tier && this.encode(loaded)
     let value = loaded
     // On Redis the miss gets what a hit would get, so the two cannot differ.
-    if (settings.freeze) value = encoded === undefined ? frozenCopy(loaded) : this.decode(encoded)
+    if (settings.freeze && encoded === undefined) value = frozenCopy(loaded)
+    else if (settings.freeze && encoded)
+      value = isBareJson(encoded) && !settings.codec ? frozenJsonCopy(loaded) : this.decode(encoded)
 
     const snapshot = new Snapshot(value, provenance.since)
     snapshot.inheritedMs = provenance.startedAt - provenance.since
@@ -35,7 +37,8 @@ export class Snapshots {
     const { codec, freeze } = this.core.settings
     const plain = decodeValue(encoded)
     const value = codec && plain !== undefined && plain !== null ? codec.decode(plain) : plain
-    return freeze ? freezeInPlace(value) : value
+    if (!freeze) return value
+    return isBareJson(encoded) && !codec ? freezeJson(value) : freezeInPlace(value)
   }
 
   private encode(value: unknown): string {

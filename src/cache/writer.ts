@@ -23,10 +23,11 @@ export class Writer {
     return this.fences.size > 0 && this.fences.has(mapKey(key))
   }
 
-  async invalidate(keys: TableKey[]): Promise<void> {
+  /** Returns a promise only where there is something to wait for. */
+  invalidate(keys: TableKey[]): Promise<void> | undefined {
     const { tier } = this.core
     for (const key of keys) this.announce(key, true)
-    if (tier) await this.confirmed(tier.startWrite(keys).drop())
+    return tier && this.confirmed(tier.startWrite(keys).drop())
   }
 
   async clear(): Promise<void> {
@@ -45,7 +46,7 @@ export class Writer {
       snapshot = this.snapshotOf(arg, key, value, now)
     } catch (error) {
       // The old value is out of date even though the new one cannot be kept.
-      return this.invalidate([key]).then(() => Promise.reject(error))
+      return Promise.resolve(this.invalidate([key])).then(() => Promise.reject(error))
     }
     if (tier)
       return this.write(
@@ -85,10 +86,11 @@ export class Writer {
         if (shared.tags.changedSince(snapshot?.tags, order)) snapshot = undefined
       } catch (error) {
         // The change may have reached the source before it failed. A drop that fails too is retried.
-        await this.finish(keys, remote, undefined).catch(() => {})
+        await this.finish(keys, remote, undefined)?.catch(() => {})
         throw error
       }
-      await this.confirmed(this.finish(keys, remote, snapshot), result)
+      const dropping = this.finish(keys, remote, snapshot)
+      if (dropping) await this.confirmed(dropping, result)
       return result
     } finally {
       for (const writer of writers) for (const key of keys) writer.lowerFence(key)
@@ -98,8 +100,8 @@ export class Writer {
 
   /** Drops the key's entry and cancels its loads, in this process only. */
   forget(key: TableKey): void {
-    const { entries, reader, clock } = this.core
-    entries.drop(key, clock.now())
+    const { entries, reader } = this.core
+    entries.drop(key)
     reader.cancel(key)
     const fence = this.fences.size > 0 && this.fences.get(mapKey(key))
     if (fence) fence.changes++
@@ -144,7 +146,7 @@ export class Writer {
     )
   }
 
-  private async finish(keys: TableKey[], remote: RedisWrite | undefined, snapshot: Snapshot | undefined) {
+  private finish(keys: TableKey[], remote: RedisWrite | undefined, snapshot: Snapshot | undefined) {
     for (const key of keys) this.announce(key, snapshot === undefined)
     const key = keys[0] as TableKey
     // The two changes are this write's own start and end.
@@ -152,8 +154,8 @@ export class Writer {
     const keep = (trust?: Trust) => {
       if (snapshot && written()) this.core.entries.keep(key, snapshot, this.core.clock.now(), trust)
     }
-    if (remote) await remote.drop(written(), keep)
-    else keep()
+    if (remote === undefined) keep()
+    return remote?.drop(written(), keep)
   }
 
   private raiseFence(key: TableKey): void {

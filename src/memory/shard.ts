@@ -68,7 +68,8 @@ export class Shard {
 
   /** Adds a row for a key that is not here, and returns its offset. */
   insert(hash: number, key: TableKey, now: number): number {
-    if (this.size + 1 > this.capacity * MAX_LOAD * this.sparseness || now - this.origin > MAX_MS_FROM_ORIGIN) this.resize(now)
+    if (this.size + 1 > this.capacity * MAX_LOAD * this.sparseness || now - this.origin > MAX_MS_FROM_ORIGIN)
+      this.resize(now)
     const at = this.vacancy(hash)
     this.cells[at + Cell.Hash] = hash
     this.cells[at + Cell.Key] = key
@@ -106,7 +107,7 @@ export class Shard {
 
   /** The hash's top 8 bits chose the shard; the other 24 are scaled to its capacity. */
   home(hash: number): number {
-    return ((((hash & 0xff_ffff) * this.capacity) / 0x100_0000) | 0)  * Cell.Count
+    return ((((hash & 0xff_ffff) * this.capacity) / 0x100_0000) | 0) * Cell.Count
   }
 
   /** Small shards can afford to be mostly empty, so that nearly every key is found at the first probe. */

@@ -1,5 +1,13 @@
 import { type Clock, setTimer, type Timer } from '../time/clock.js'
-import { endAlike, firstDifference, fullHash, HashKind, quickHash, type TableKey, windowHash } from './hash.js'
+import {
+  endAlike,
+  firstDifference,
+  fullHash,
+  HashKind,
+  quickHash,
+  type TableKey,
+  windowHash,
+} from './hash.js'
 import { Cell, Shard } from './shard.js'
 
 export type { TableKey }
@@ -117,6 +125,11 @@ export class ExpiringTable<Value, Extra = undefined> {
 
   get value(): Value {
     return this.cell(Cell.Value) as Value
+  }
+
+  set value(value: Value) {
+    this.shard.cells[this.at + Cell.Value] = value
+    this.shard.cells[this.at + Cell.Promise] = undefined
   }
 
   get extra(): Extra | undefined {

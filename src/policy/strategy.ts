@@ -9,7 +9,7 @@ export abstract class Tracker {
   inheritedMs = 0
 
   /** Counts a hit. True asks for a background reload, to see whether that hit was out of date. */
-  hit(ageMs: number): boolean {
+  hit(ageMs: number, _now: number): boolean {
     this.hits++
     this.hitAgesMs += ageMs
     return false

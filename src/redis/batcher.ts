@@ -1,22 +1,35 @@
-/** Sending at this size, without waiting for the tick's end, lets Redis and Node work at the same time. */
-const BATCH_SIZE = 32
+import { atEndOfTurn } from '../time/clock.js'
+
+/** Sending a part early, without waiting for the tick's end, lets Redis and Node work at the same time. */
+const BATCH_SIZE = { least: 32, most: 128 }
 
 const resolved = Promise.resolve()
 
-/** Gathers the work that one tick asks of one partition, so that it goes in one command. */
+/** Gathers the work that one tick asks of one partition, so that it goes in few commands. */
 export class Batcher<Item> {
   private items: Item[] = []
+  private unhurried: Item[] = []
+  private size = BATCH_SIZE.least
+  private addedThisTick = 0
   private isPlanned = false
+  private hasSentThisTurn = false
 
   /** `send` settles the items itself, and must not throw. */
   constructor(private readonly send: (items: Item[]) => void) {}
 
   add(item: Item): void {
-    if (this.items.push(item) >= BATCH_SIZE) this.flush()
-    else if (!this.isPlanned) this.plan()
+    this.addedThisTick++
+    if (!this.isPlanned) this.plan()
+    if (this.items.push(item) >= this.size) this.flush()
   }
 
-  flush(): void {
+  /** For work that nobody is waiting for. It goes after the rest of the tick's. */
+  addUnhurried(item: Item): void {
+    this.unhurried.push(item)
+    if (!this.isPlanned) this.plan()
+  }
+
+  private flush(): void {
     const { items } = this
     if (items.length === 0) return
     this.items = []
@@ -32,7 +45,27 @@ export class Batcher<Item> {
   private readonly queueTick = () => process.nextTick(this.onTick)
 
   private readonly onTick = () => {
+    // A server handles each request in a tick of its own, so after the first they wait for the turn's end.
+    if (this.hasSentThisTurn) return
+    this.hasSentThisTurn = true
+    atEndOfTurn(this.onEndOfTurn)
+    this.sendRest()
+  }
+
+  private readonly onEndOfTurn = () => {
+    this.hasSentThisTurn = false
+    if (this.isPlanned) this.sendRest()
+  }
+
+  private sendRest(): void {
+    const { unhurried } = this
+    this.size = Math.max(BATCH_SIZE.least, Math.min(BATCH_SIZE.most, this.addedThisTick >> 1))
+    this.addedThisTick = 0
     this.isPlanned = false
+    if (unhurried.length > 0) {
+      this.unhurried = []
+      for (const item of unhurried) if (this.items.push(item) >= 2 * this.size) this.flush()
+    }
     this.flush()
   }
 }

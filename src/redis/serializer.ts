@@ -72,10 +72,14 @@ export function encodeValue(value: unknown): string {
   }
 }
 
+export function isBareJson(text: string): boolean {
+  return text[0] !== RICH
+}
+
 /** Throws a `ValueError` if the text is not from `encodeValue`. */
 export function decodeValue(text: string): unknown {
   try {
-    return text[0] === RICH ? parse(text.slice(1), revivers) : JSON.parse(text)
+    return isBareJson(text) ? JSON.parse(text) : parse(text.slice(1), revivers)
   } catch {
     // The parser's own message would quote the stored text.
     throw new ValueError('The stored value is corrupt.')

@@ -74,6 +74,9 @@ export const serverPace: Clock = {
   setTimer: (callback, delayMs) => startTimeout(realTimers, callback, delayMs),
 }
 
+/** Calls back once this turn of the event loop has handled its I/O. Fake timers do not hold it up. */
+export const atEndOfTurn: (callback: () => void) => unknown = timers.setImmediate
+
 export function checkClock(label: string, clock: Clock | undefined): Clock {
   if (clock === undefined) return systemClock
   if (typeof clock?.now === 'function') return clock

@@ -21,6 +21,16 @@ export interface PeekListener {
   peekFailed(read: Read): void
 }
 
+/** One read for each key. A batch is too small for colliding keys to slow the Map. */
+function withTwinsLinked(reads: Read[]): Read[] {
+  const byKey = new Map<TableKey, Read>()
+  for (const read of reads) {
+    read.twin = byKey.get(read.key)
+    byKey.set(read.key, read)
+  }
+  return [...byKey.values()]
+}
+
 /** One resource's traffic to one partition: each tick's work goes in as few commands as it can. */
 export class Lane {
   readonly operations = new Batcher<Operation>((operations) => this.run(operations))
@@ -68,11 +78,13 @@ export class Lane {
 
   private peek(reads: Read[]): void {
     const keys = [this.partition.headKey]
-    for (const { key } of reads) keys.push(this.redisKey(key))
+    const distinct = withTwinsLinked(reads)
+    for (const { key } of distinct) keys.push(this.redisKey(key))
     const onReply = (reply: Reply) => {
       const now = this.core.clock.now()
-      for (let i = 0; i < reads.length; i++)
-        this.listener.peeked(reads[i] as Read, reply.results[i + 1], reply, now)
+      for (let i = 0; i < distinct.length; i++) {
+        this.listener.peeked(distinct[i] as Read, reply.results[i + 1], reply, now)
+      }
     }
     this.partition.read(keys, onReply, () => {
       for (const read of reads) this.listener.peekFailed(read)

@@ -19,6 +19,8 @@ export const ENTRIES_SCRIPT = {
 local resource, version, lag = match(settings, '^([^\t]*)\t([^\t]*)\t(%d+)')
 local VALUE, LEASE = 'v' .. version, 'l' .. version .. ':'
 local LEASE_UNTIL = now + ${LEASE_MS}
+-- Even a value that expired while it loaded stays a moment, for those who began to wait in time.
+local SHORTEST_STAY_MS = 250
 lag = tonumber(lag)
 
 local written, changes, foundForeign = {}, {}, false
@@ -121,6 +123,11 @@ local function invalidated(key, lines)
   return kept
 end
 
+local function keepValueUntil(till)
+  keepHeadUntil(till)
+  if till - now > longestLife then longestLife, isHeadChanged = till - now + 1000, true end
+end
+
 -- X: the lease was void. C: it was valid. S: it was valid, and the value is stored until the time given.
 local function redeem(lines, lease, offer)
   local expires, till, window, tags, bodyAt = match(offer, '^(%d+)\t(%d+)\t(%d+)\t([^\t]*)\t()')
@@ -136,12 +143,10 @@ local function redeem(lines, lease, offer)
       expires, till = int(math.min(expires, windowEnd)), math.min(till, windowEnd)
     end
   end
-  -- Even a value that expired while it loaded stays a moment, for those who began to wait in time.
-  till = max(tonumber(till), now + 250)
+  till = max(tonumber(till), now + SHORTEST_STAY_MS)
   takeLine(lines, VALUE)
   lines[#lines + 1] = { name = VALUE, till = till, rest = lease.rest .. '\t' .. expires .. '\t' .. tags .. '\t' .. sub(offer, bodyAt) }
-  keepHeadUntil(till)
-  if till - now > longestLife then longestLife, isHeadChanged = till - now + 1000, true end
+  keepValueUntil(till)
   return 'S' .. expires
 end
 
@@ -207,16 +212,52 @@ function verbs.drop(key, lines, token, offer)
   return redeem(lines, lease, offer), lines
 end
 
+-- An undisturbed miss claims a missing key, then stores over that lone lease. In those two cases these do
+-- what the verbs would, in a third of the time, since they do not take the state apart.
+local shortcuts, leaseUntil, afterToken = {}
+local BEFORE_TOKEN, BEFORE_VALUE = '${FORMAT}\n' .. LEASE, '${FORMAT}\n' .. VALUE .. '\t'
+
+function shortcuts.claim(key, state, token)
+  if state then return end
+  if not leaseUntil then
+    grantLease({}, token)
+    leaseUntil = int(LEASE_UNTIL)
+    afterToken = '\t' .. leaseUntil .. '\t' .. leaseRest .. '\n'
+  end
+  state = BEFORE_TOKEN .. token .. afterToken
+  if not redis.call('SET', key, state, 'PXAT', leaseUntil, 'NX') then return end
+  written[key] = state
+  return leaseReply
+end
+
+function shortcuts.store(key, state, token, operation, offerAt)
+  local start, rest, leaseEpoch, stamp = match(state or '', '^([^\t]*)\t%d+\t((%w+)\t(%d+)\t%d+)\n$')
+  if start ~= BEFORE_TOKEN .. token or leaseEpoch ~= epoch then return end
+  if lastClear + lastTag > 0 and tonumber(stamp) < max(lastClear, lastTag) then return end
+  local expires, till, tagsAt = match(operation, '^(%d+)\t(%d+)\t0()\t[^\t]*\t.', offerAt)
+  local deadline = tonumber(till or 0)
+  if deadline < now + SHORTEST_STAY_MS then return end
+  state = BEFORE_VALUE .. till .. '\t' .. rest .. '\t' .. expires .. sub(operation, tagsAt) .. '\n'
+  redis.call('SET', key, state, 'PXAT', till)
+  written[key] = state
+  if deadline > headUntil then keepValueUntil(deadline) end
+  return 'S' .. expires
+end
+
 local results = {}
 for i = 4, #KEYS do
   local key, operation = KEYS[i], ARGV[i - 2]
   local verb, token, restAt = match(operation, '^(%a+)\t([^\t]*)\t()')
   local state = written[key]
   if state == nil then state = stored[i] end
-  foundForeign = false
-  local result, lines = verbs[verb](key, readLines(state), token, sub(operation, restAt))
-  if lines then save(key, lines, not state) end
-  results[i - 3] = foundForeign and '!' .. result or result
+  local result, lines = shortcuts[verb] and shortcuts[verb](key, state, token, operation, restAt)
+  if not result then
+    foundForeign = false
+    result, lines = verbs[verb](key, readLines(state), token, sub(operation, restAt))
+    if lines then save(key, lines, not state) end
+    if foundForeign then result = '!' .. result end
+  end
+  results[i - 3] = result
 end
 if #changes > 0 then announce(concat(changes, '\t')) end
 return finish(results)

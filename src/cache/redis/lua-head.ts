@@ -64,7 +64,10 @@ end
 
 -- The reply is one string: the time, the head, this call's own message, then a line for each result.
 local function finish(results)
-  local head = concat({ '${FORMAT}', epoch or '', int(seq), int(lastClear), int(lastTag), int(longestLife) }, '\t')
+  local head = epoch and stored[1] or ''
+  if isHeadNew or isHeadChanged then
+    head = concat({ '${FORMAT}', epoch, int(seq), int(lastClear), int(lastTag), int(longestLife) }, '\t')
+  end
   if isHeadNew then
     redis.call('SET', HEAD, head, 'PXAT', int(headUntil))
   elseif headUntil > 0 then

@@ -74,7 +74,7 @@ export class Namespace implements PartitionContext {
       const colon = name.indexOf(':')
       const entries = resources.get(unescapeKey(name.slice(0, colon)))?.entries
       const key = unescapeKey(name.slice(colon + 1)).slice(0, MAX_KEY_LENGTH)
-      entries?.drop(toTableKey('', key), this.clock.now())
+      entries?.drop(toTableKey('', key))
     }
   }
 

@@ -78,12 +78,13 @@ export class RedisTier implements PeekListener {
     return this.namespace.backlog.blocks(this.partitionOf(key))
   }
 
-  submit(operation: Operation): void {
+  submit(operation: Operation, isUnhurried = false): void {
     const { namespace } = this
     const lane = this.laneOf(operation.key)
     namespace.began()
     if (lane) {
-      lane.operations.add(operation)
+      if (isUnhurried) lane.operations.addUnhurried(operation)
+      else lane.operations.add(operation)
       return
     }
     namespace.link.ready().then(
@@ -104,22 +105,23 @@ export class RedisTier implements PeekListener {
     return true
   }
 
-  peeked(read: Read, state: unknown, reply: Reply, now: number): void {
+  peeked(first: Read, state: unknown, reply: Reply, now: number): void {
+    const { reader } = this.core
     const stored = typeof state === 'string' ? StoredValue.find(state, this.valueName) : undefined
-    if (
+    const isValid =
       stored &&
       !stored.isMalformed &&
       stored.isVouchedForBy(reply.head) &&
       stored.since + reply.toLocal <= now
-    ) {
-      const snapshot = this.adopt(read.arg, read.key, stored, reply, now)
-      if (snapshot && this.core.reader.offer(read, snapshot, 'redis', now)) {
+    const snapshot = isValid ? this.adopt(first.arg, first.key, stored, reply, now) : undefined
+    for (let read: Read | undefined = first; read; read = read.twin) {
+      if (snapshot && reader.offer(read, snapshot, 'redis', now)) {
         this.noteRead(true)
-        return
+      } else {
+        if (isValid) read.refusedGrant = stored.grantedMicros
+        reader.board(read, now)
       }
-      read.refusedGrant = stored.grantedMicros
     }
-    this.core.reader.board(read, now)
   }
 
   peekFailed(read: Read): void {
@@ -177,12 +179,14 @@ export class RedisTier implements PeekListener {
     then: (stored: Stored) => void,
   ): void {
     this.holds.delete(lease)
-    this.submit({
+    const operation: Operation = {
       key: lease.key,
       command: `store\t${lease.token}\t${snapshot ? this.offerOf(lease, snapshot, loadStartedAt) : ''}`,
       done: (result, reply) => then(snapshot ? this.outcomeOf(result, reply, snapshot) : 'refused'),
       failed: () => then('failed'),
-    })
+    }
+    // A lease that is given back empty may be claimed again at once.
+    this.submit(operation, snapshot !== undefined)
   }
 
   offerOf({ key, grantedMicros }: Lease, snapshot: Snapshot, loadStartedAt: number): string {

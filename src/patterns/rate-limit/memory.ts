@@ -35,7 +35,8 @@ class FixedCounts extends MemoryCounts<number> {
     if (spends) {
       used = Math.max(0, used + cost)
       resetMs = used === 0 ? 0 : resetMs || perMs
-      table.put(key, used, now, now + resetMs)
+      if (isOpen && used > 0) table.value = used
+      else table.put(key, used, now, now + resetMs)
     }
     return verdict(limit - used, 0, resetMs)
   }

@@ -15,6 +15,8 @@ const AIM = 0.93
 const CREDIT = 0.1
 /** One change to a very busy key is bad luck, not a trend. */
 const MOST_PUSH = 0.3
+/** A prime, so that a loop over a round number of keys does not always sample the same ones. */
+const SAMPLING = { abovePerMs: 32, oneIn: 61 }
 const READS_PER_STEP = 32
 
 /** Compares what was found with what was predicted, over the recent past. */
@@ -67,6 +69,9 @@ export class Ledger {
     unjudgedStale: 0,
     excess: 0,
   }
+  private lastHitAt = 0
+  private hitsThisMs = 0
+  private sampled = 0
   private newReads = 0
   private newStale = 0
   private changesInARow = 0
@@ -80,16 +85,26 @@ export class Ledger {
     this.price = 0.1 / target
   }
 
-  read(staleChance: number, now: number): void {
-    this.newStale += staleChance
-    if (++this.newReads >= READS_PER_STEP) this.step(now)
+  /** How many hits this one stands for. Under heavy traffic a sample is enough, and far cheaper. */
+  weightOfHit(now: number): number {
+    if (now !== this.lastHitAt) this.hitsThisMs = 0
+    this.lastHitAt = now
+    if (++this.hitsThisMs <= SAMPLING.abovePerMs) return 1
+    this.sampled = (this.sampled + 1) % SAMPLING.oneIn
+    return this.sampled === 0 ? SAMPLING.oneIn : 0
   }
 
-  unjudgedHit(predicted: number, now: number): void {
+  read(staleChance: number, weight: number, now: number): void {
+    this.newStale += staleChance * weight
+    this.newReads += weight
+    if (this.newReads >= READS_PER_STEP * weight) this.step(now)
+  }
+
+  unjudgedHit(predicted: number, weight: number, now: number): void {
     const staleChance = Math.min(1, predicted * this.unjudged.factor)
-    this.recent.unjudgedHits++
-    this.recent.unjudgedStale += staleChance
-    this.read(staleChance, now)
+    this.recent.unjudgedHits += weight
+    this.recent.unjudgedStale += staleChance * weight
+    this.read(staleChance, weight, now)
   }
 
   /** Above 1 when the resource has clearly begun to change more than was predicted. */

@@ -61,14 +61,16 @@ export class LearnedTracker extends Tracker implements Evidence {
     this.since = this.firstSeenAt = readsCountedTo
   }
 
-  override hit(ageMs: number): boolean {
-    super.hit(ageMs)
+  override hit(ageMs: number, now: number): boolean {
+    super.hit(ageMs, now)
     const { ledger } = this.learner
+    const weight = ledger.weightOfHit(now)
+    if (weight === 0) return false
     if (this.isJudged) {
-      ledger.read(this.risk * ageMs, this.since + ageMs)
+      ledger.read(this.risk * ageMs, weight, now)
     } else {
-      ledger.unjudgedHit(this.unjudgedRisk(ageMs), this.since + ageMs)
-      if (this.spotCheckAgeMs < 0 && this.learner.random() < ledger.spotCheckChance) {
+      ledger.unjudgedHit(this.unjudgedRisk(ageMs), weight, now)
+      if (this.spotCheckAgeMs < 0 && this.learner.random() < weight * ledger.spotCheckChance) {
         this.spotCheckAgeMs = ageMs
         return true
       }
@@ -80,7 +82,7 @@ export class LearnedTracker extends Tracker implements Evidence {
 
   missed(now: number): void {
     this.reads++
-    this.learner.ledger.read(0, now)
+    this.learner.ledger.read(0, 1, now)
   }
 
   loaded(value: unknown, since: number, now: number): void {
