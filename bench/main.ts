@@ -11,7 +11,7 @@ const { args } = new Command('npm run bench --')
   .addArgument(new Argument('[suites...]', 'all by default').choices(available))
   .parse()
 
-console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, median of ${ROUNDS} rounds`)
+console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, ${ROUNDS} rounds`)
 for (const name of args.length > 0 ? args : available) {
   const suite: Suite = (await import(`./suites/${name}.ts`)).default
   console.log(`\n## ${name}\n\n| Work | Measured | Result | Target |\n|---|---|---|---|`)

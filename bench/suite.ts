@@ -82,18 +82,18 @@ export interface Race {
   measure(contender: string): Promise<number>
 }
 
-/** Compares medians of interleaved rounds. */
+/** Compares each contender's best of interleaved rounds, since a shared host's noise only ever slows one. */
 export async function race({ work, contenders, references = [], target, measure }: Race): Promise<Row> {
   if (!ONLY.test(work)) return { work, measured: 'not run', result: '', target: '', met: undefined }
   const all = [...contenders, ...references].map((name) => ({ name, rates: [] as number[] }))
   for (let round = 0; round < ROUNDS; round++) {
     for (const { name, rates } of all) rates.push(await measure(name))
   }
-  const [ours = 0, ...peers] = all.slice(0, contenders.length).map(({ rates }) => median(rates))
+  const [ours = 0, ...peers] = all.slice(0, contenders.length).map(({ rates }) => Math.max(...rates))
   const ratio = ours / Math.max(...peers)
   return {
     work,
-    measured: all.map(({ name, rates }) => `${name} ${perSecond(median(rates))}`).join(', '),
+    measured: all.map(({ name, rates }) => `${name} ${perSecond(Math.max(...rates))}`).join(', '),
     result: peers.length > 0 ? `${ratio.toFixed(2)}×` : '',
     target: target === undefined ? '' : `${target}×`,
     met: target === undefined ? undefined : ratio >= target,

@@ -74,9 +74,9 @@ export async function silence({ port }: SingleServer): Promise<Row> {
   }
 }
 
-/** Redis keeps real time, so the 1,000-key workload runs 200 times faster, on eight caches with a connection each. */
+/** Redis keeps real time, so the 1,000-key workload runs 250 times faster, on eight caches with a connection each. */
 export async function sharedLearning({ url }: SingleServer): Promise<Row> {
-  const SPEED = 200
+  const SPEED = 250
   const reads = readsOf(WORKLOADS['1,000 keys'](1))
   const versions = new Int32Array(reads.keyCount)
   const stores = Array.from({ length: 8 }, () => redisStore(url))
