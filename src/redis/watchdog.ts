@@ -3,7 +3,7 @@ import type { Call } from './call.js'
 import { holdProcess, releaseProcess } from './keep-alive.js'
 import type { Shard } from './shard.js'
 
-const LONGEST_TICK_MS = 25
+const LONGEST_TICK_MS = 4
 /** A call behind a queue that keeps moving is still given up after this many timeouts. */
 const QUEUE_PATIENCE = 20
 

@@ -77,7 +77,14 @@ export class UrlDriver implements Driver {
     // The constructor would copy and convert the arguments, which are all strings already.
     const command = new Command(name, NO_ARGS, AS_TEXT)
     command.args = args
-    this.clientFor(node).sendCommand(command)
+    const client = this.clientFor(node)
+    // A Cluster's many small commands cost less in one write for each node.
+    if (this.slots !== undefined && client.stream?.writableCorked === 0) {
+      const { stream } = client
+      stream.cork()
+      process.nextTick(() => stream.uncork())
+    }
+    client.sendCommand(command)
     return command.promise
   }
 
