@@ -48,6 +48,9 @@ async function longestStallMs(): Promise<number> {
     ttl: () => ({ milliseconds: Math.max(1, expiry - Date.now()) }),
     load: async () => value,
   })
+  // The first call compiles the code.
+  await rows.get(keys[0] as string)
+  last = performance.now()
   for (const key of keys) {
     await rows.get(key)
     note()

@@ -4,12 +4,18 @@ import { randomText } from './secrets.js'
 
 const MAX_RECEIPT_MS = 300_000
 
+export interface Guarded {
+  /** The same work without a receipt, for a link that never resends. */
+  readonly unguarded?: Script
+}
+
 /**
  * Makes a script safe to resend: a second run changes nothing, and gives the first run's answer. It must be
  * run by `Receipts`, which adds one key and two arguments that the body does not see.
  */
-export function once(body: string): Script {
+export function once(body: string): Script & Guarded {
   return {
+    unguarded: { source: body },
     source: `
 local receiptKey = table.remove(KEYS)
 local receiptMs = table.remove(ARGV)
@@ -55,7 +61,15 @@ export class Receipts {
    * `prefix` puts the receipt in the slot of `keys`; both arrays are taken over. The receipt outlasts the
    * caller's wait and, up to five minutes, the `effectMs` for which a second run could do harm.
    */
-  async run(script: Script, prefix: string, keys: string[], args: string[], effectMs: number) {
+  run(script: Script & Guarded, prefix: string, keys: string[], args: string[], effectMs: number) {
+    const { link } = this
+    // On a Cluster the receipt's key also makes a script wait out a slot that is half moved.
+    const needsReceipt = link.mayResend || link.topology !== 'single'
+    if (script.unguarded && !needsReceipt) return link.run(script.unguarded, keys, args)
+    return this.runGuarded(script, prefix, keys, args, effectMs)
+  }
+
+  private async runGuarded(script: Script, prefix: string, keys: string[], args: string[], effectMs: number) {
     const lane = this.idleLanes.pop() ?? { name: randomText(9), turn: 0 }
     const receiptMs = Math.max(2 * this.link.timeoutMs, Math.min(effectMs, MAX_RECEIPT_MS))
     keys.push(`${prefix}r1:${lane.name}`)

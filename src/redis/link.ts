@@ -17,6 +17,8 @@ export type Topology = 'single' | 'cluster'
  */
 export interface RedisLink {
   readonly timeoutMs: number
+  /** False where the connections are our own, which never send a command again that may have run. */
+  readonly mayResend: boolean
   /** Undefined until `ready` has resolved once. Sentinel counts as single. */
   readonly topology: Topology | undefined
   /** Resolves once the topology is known. After a rejection, a later call tries again. */

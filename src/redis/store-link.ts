@@ -14,6 +14,7 @@ const CLOSING_PATIENCE = 4
 /** The `RedisLink` of a store. */
 export class StoreLink implements RedisLink {
   topology: Topology | undefined = undefined
+  readonly mayResend: boolean
   // These two lead to the password, which logging a store or a cache must not print.
   readonly #dispatcher: Dispatcher
   readonly #subscriptions: Subscriptions
@@ -29,6 +30,7 @@ export class StoreLink implements RedisLink {
   ) {
     const dispatcher = new Dispatcher(createDriver, timeoutMs, events)
     this.#dispatcher = dispatcher
+    this.mayResend = !dispatcher.driver.neverResends
     this.#subscriptions = new Subscriptions(dispatcher.driver, timeoutMs, (fault) => dispatcher.report(fault))
   }
 

@@ -3,7 +3,7 @@ import { createKeyspace, createLocks, createRateLimiter, createSessions } from '
 import { redisStore } from 'stalebound/redis'
 import { ManualClock } from 'stalebound/testing'
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
-import { connect } from '../support/clients.js'
+import { connect, createClient } from '../support/clients.js'
 import { startRelay } from '../support/relay.js'
 import { HOST, type SingleServer, startRedis, until } from '../support/servers.js'
 import { about, code, HOUR, times } from './contracts/backend.js'
@@ -136,7 +136,7 @@ describe('what is in Redis', () => {
   })
 
   test('neither counts nor receipts grow with the traffic', async () => {
-    const limiter = patternsOn(await open()).limiter({ limit: 1e6, per: '100ms' })
+    const limiter = patternsOn(await open(server, 'ioredis')).limiter({ limit: 1e6, per: '100ms' })
     const busyUntil = performance.now() + 250
     while (performance.now() < busyUntil) {
       await limiter.consume('k')
@@ -153,6 +153,18 @@ describe('what is in Redis', () => {
     onTestFinished(() => store.close())
     await admin().script('FLUSH')
     await exercises[page](patternsOn(store), '1h')
+    expect(await admin().keys('*:r1:*')).toEqual([])
+
+    // A user's own client may resend, so there the scripts also leave receipts.
+    await server.flush()
+    const { client, destroy } = await createClient(server, 'ioredis', {
+      username: page,
+      password: 'secret',
+      enableReadyCheck: false,
+      disableClientInfo: true,
+    })
+    onTestFinished(destroy)
+    await exercises[page](patternsOn(redisStore(client, { timeout: '20s' })), '1h')
     expect(await admin().keys('*:r1:*')).not.toEqual([])
   })
 })

@@ -12,6 +12,7 @@ export interface Driver {
   readonly topology: Topology | undefined
   /** While this is false, calls wait with us, where one that times out can still be withdrawn. */
   readonly isPrepared: boolean
+  readonly neverResends?: true
   prepare(): Promise<unknown>
   shardOf(routeKey: string): string
   /** May throw. `shard` is what `shardOf` just said about `routeKey`. */

@@ -26,6 +26,7 @@ const REFRESH_LIMIT_MS = 3000
  * Cluster has timers and sockets that keep a process alive, and cannot replace one silent connection.
  */
 export class UrlDriver implements Driver {
+  readonly neverResends = true
   topology: Topology | undefined = undefined
   private slots: SlotMap | undefined = undefined
   private readonly connections = new Map<string, Connection>()
