@@ -68,7 +68,9 @@ export default async function* (): AsyncIterable<Row> {
   }
 
   const stalls: number[] = []
-  for (let round = 0; round < ROUNDS; round++) stalls.push(await inOwnProcess(FOOTPRINT, {}))
+  // Incremental marking is garbage collection too, but is not reported as such and so cannot be subtracted.
+  for (let round = 0; round < ROUNDS; round++)
+    stalls.push(await inOwnProcess(FOOTPRINT, {}, ['--no-incremental-marking']))
   yield {
     work: 'Longest stall while 1M entries are added, then expire together',
     measured: 'garbage collection aside',
