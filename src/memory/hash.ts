@@ -4,7 +4,8 @@ export type TableKey = string | number
 // Secret per process, so that nobody can work out which keys collide.
 const secret = () => (Math.random() * 2 ** 32) | 0
 const SEED = secret()
-const MULTIPLIER = secret() | 0x4000_0001
+/** Ends in the bits 101: the powers of one that is near a power of two repeat soon. */
+const MULTIPLIER = (secret() & ~7) | 0x4000_0005
 
 enum Sample {
   Length = 8,
@@ -57,7 +58,7 @@ export function fullHash(key: string): number {
 }
 
 /** Whether two keys must have one quick hash, as opposed to having it by chance. */
-export function endAlike(a: string, b: TableKey | undefined): b is string {
+export function endAlike(a: string, b: TableKey): boolean {
   return typeof b === 'string' && a.length === b.length && a.endsWith(b.slice(-Sample.Length))
 }
 

@@ -50,12 +50,15 @@ export class Shard {
     }
   }
 
-  /** A key that is filed under this very hash, if there is one. */
-  keyWith(hash: number): TableKey | undefined {
+  /** The keys that are filed under this very hash, if there are any. */
+  keysWith(hash: number): TableKey[] | undefined {
+    let keys: TableKey[] | undefined
     for (let at = this.home(hash); this.isUsed(at); at = this.after(at)) {
-      if (this.cells[at + Cell.Hash] === hash) return this.cells[at + Cell.Key] as TableKey
+      if (this.cells[at + Cell.Hash] !== hash) continue
+      keys ??= []
+      keys.push(this.cells[at + Cell.Key] as TableKey)
     }
-    return undefined
+    return keys
   }
 
   isUsed(at: number): boolean {

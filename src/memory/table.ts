@@ -27,6 +27,8 @@ export const MAX_TABLE_ENTRIES = 50_000_000
 
 const ENTRIES_PER_SHARD = 4096
 const MAX_SHARDS = 256
+/** A few keys share a quick hash by chance, which is no reason to compute a second one on every miss. */
+const MAX_KEYS_PER_HASH = 3
 const EVICTION_SAMPLE = 5
 const EXPIRED_RANK = -(2 ** 31)
 /** In a larger table, fetching a kept promise from memory is slower than making a new one. */
@@ -213,11 +215,16 @@ export class ExpiringTable<Value, Extra = undefined> {
   private unusedHash(key: TableKey): number {
     const quick = quickHash(key)
     if (typeof key !== 'string') return quick
-    const rival = this.selectShard(quick).keyWith(quick)
-    if (!endAlike(key, rival)) return quick
-    if (this.filed[HashKind.Window] === 0) this.differsAt = firstDifference(key, rival)
+    const rivals = this.selectShard(quick).keysWith(quick)
+    return rivals === undefined ? quick : this.hashAmong(rivals, key, quick)
+  }
+
+  private hashAmong(rivals: TableKey[], key: string, quick: number): number {
+    const alike = rivals.find((rival) => endAlike(key, rival))
+    if (alike === undefined && rivals.length < MAX_KEYS_PER_HASH) return quick
+    if (this.filed[HashKind.Window] === 0) this.differsAt = firstDifference(key, String(alike ?? rivals[0]))
     const window = windowHash(key, this.differsAt, quick)
-    return this.selectShard(window).keyWith(window) === undefined ? window : fullHash(key)
+    return this.selectShard(window).keysWith(window) === undefined ? window : fullHash(key)
   }
 
   private fill(value: Value, now: number, expiresAt: number, extra: Extra | undefined, rank: number): true {

@@ -2,10 +2,18 @@ import fc from 'fast-check'
 import { LRUCache } from 'lru-cache'
 import { ManualClock } from 'stalebound/testing'
 import { expect, test, vi } from 'vitest'
-import { Shard } from '../../src/memory/shard.js'
-import { ExpiringTable } from '../../src/memory/table.js'
 import { seededRandom } from '../../src/simulate/random.js'
 import { generate } from '../../src/simulate/workloads.js'
+
+/** The hash's secret is drawn when its module loads. */
+async function tableWithSecret(secret) {
+  vi.resetModules()
+  const random = vi.spyOn(Math, 'random').mockReturnValue(secret)
+  await import('../../src/memory/hash.js').finally(() => random.mockRestore())
+  return { ...(await import('../../src/memory/table.js')), ...(await import('../../src/memory/shard.js')) }
+}
+
+const { ExpiringTable } = await tableWithSecret(0.5772)
 
 test('agrees with a Map under random sets, deletes, expiries and sweeps', () => {
   const check = (seed: number, maxEntries: number, keyCount: number) => {
@@ -78,13 +86,22 @@ test.each([
   ['one length and ending', (n) => `${10_000 + n}/reviews?page=1`],
   ['blocks that collide under a multiplier of 31', (n) => bits(n, 'Aa', 'BB')],
   ['characters that differ only in their top bit', (n) => bits(n, '\u0041', '\u8041')],
-])('keys with %s take few probes', (_, keyOf) => {
-  const table = new ExpiringTable({ clock: new ManualClock(0), maxEntries: 100_000, whenFull: 'evict' })
-  for (let n = 0; n < 8000; n++) table.set(keyOf(n), n, 0, Infinity)
-  const probe = vi.spyOn(Shard.prototype, 'after')
-  for (let n = 0; n < 8000; n++) expect(table.get(keyOf(n), 0)).toBe(n)
-  expect(probe.mock.calls.length / 8000).toBeLessThan(40)
-  probe.mockRestore()
+])('keys with %s take few probes', async (_, keyOf) => {
+  const keys = Array.from({ length: 8000 }, (_, n) => keyOf(n))
+  // The first two give multipliers that hardly mix.
+  for (const secret of [0, 2 ** -16, 0.37, 0.81]) {
+    const { ExpiringTable, Shard } = await tableWithSecret(secret)
+    const table = new ExpiringTable({ clock: new ManualClock(0), maxEntries: 100_000, whenFull: 'evict' })
+    for (const [n, key] of keys.entries()) table.set(key, n, 0, Infinity)
+    const { after } = Shard.prototype
+    let probes = 0
+    Shard.prototype.after = function (at) {
+      probes++
+      return after.call(this, at)
+    }
+    expect(keys.filter((key, n) => table.get(key, 0) !== n)).toEqual([])
+    expect(probes / keys.length).toBeLessThan(20)
+  }
 })
 
 test('a mass expiry is freed in slices', () => {
