@@ -8,7 +8,8 @@ import type { Flights } from './flights.js'
 import type { Provenance } from './load.js'
 import type { LoadBatch } from './load-batch.js'
 import type { Read } from './read.js'
-import type { Lease, Stored } from './redis/tier.js'
+import type { Lease } from './redis/lease.js'
+import type { Stored } from './redis/tier.js'
 import type { Snapshot } from './snapshot.js'
 
 /**
@@ -18,7 +19,6 @@ import type { Snapshot } from './snapshot.js'
  * invalidation came between the two and it is young enough; otherwise that read is sent round again.
  */
 export class Flight {
-  reads: Read[] = []
   older: Flight | undefined = undefined
   /** Whether its result must not be cached. */
   isSpoilt = false
@@ -38,11 +38,12 @@ export class Flight {
     private readonly registry: Flights,
     readonly arg: unknown,
     readonly key: TableKey,
+    public reads: Read[],
     private readonly batch: LoadBatch | undefined,
     /** For a refresh: the value that it is to replace. */
     readonly replaces: Snapshot | undefined,
-    /** The async context of the read that began it, which the loader runs in. */
-    readonly scope: AsyncResource,
+    /** The async context of the read that began it, which the loader runs in. Unset if that starts at once. */
+    public scope: AsyncResource | undefined,
   ) {
     if (replaces) this.runInBackground()
   }
@@ -169,10 +170,10 @@ export class Flight {
     }
   }
 
-  private keep(snapshot: Snapshot, now: number, ...limits: [trust?: Trust, goneAt?: number]): void {
+  private keep(snapshot: Snapshot, now: number, trust: Trust | undefined, goneAt = Infinity): void {
     // Otherwise an older load that ends later would replace this value.
     this.older?.spoil()
-    this.core.entries.keep(this.key, snapshot, now, ...limits)
+    this.core.entries.keep(this.key, snapshot, now, trust, goneAt)
   }
 
   /** Keeps the reads that `tryAnswer` leaves unsettled. */

@@ -74,28 +74,29 @@ export function frozenCopy(value: unknown): unknown {
   }
 }
 
-/** For plain JSON data: what parsing its text and freezing that would give, in a third of the time. */
-export function frozenJsonCopy(value: unknown): unknown {
+/** For a value that `isTree`: what decoding its text and freezing that would give, in a third of the time. */
+export function frozenTreeCopy(value: unknown): unknown {
   if (!isObject(value)) return value
-  if (Array.isArray(value)) return Object.freeze(value.map(frozenJsonCopy))
+  if (Array.isArray(value)) return Object.freeze(value.map(frozenTreeCopy))
+  if (kindOf(value) === 'Date') return new Date((value as Date).getTime())
   const fields: Fields = {}
   for (const name in value) {
     // Assigning this name would set the prototype.
     if (name === '__proto__') return frozenCopy(value)
-    fields[name] = frozenJsonCopy((value as Fields)[name])
+    fields[name] = frozenTreeCopy((value as Fields)[name])
   }
   return Object.freeze(fields)
 }
 
-/** `freezeInPlace` for what `JSON.parse` returned, which needs no checks. */
-export function freezeJson(value: unknown): unknown {
-  if (!isObject(value)) return value
+/** `freezeInPlace` for a decoded value that `isTree`, which needs no checks. */
+export function freezeTree(value: unknown): unknown {
+  if (!isObject(value) || value instanceof Date) return value
   if (Array.isArray(value)) {
-    for (let i = 0; i < value.length; i++) if (typeof value[i] === 'object') freezeJson(value[i])
+    for (let i = 0; i < value.length; i++) if (typeof value[i] === 'object') freezeTree(value[i])
   } else {
     for (const name in value) {
       const field = (value as Fields)[name]
-      if (typeof field === 'object') freezeJson(field)
+      if (typeof field === 'object') freezeTree(field)
     }
   }
   return Object.freeze(value)

@@ -45,6 +45,10 @@ export class Load extends Awaited implements Provenance {
     super()
   }
 
+  get first(): Flight {
+    return this.flights[0] as Flight
+  }
+
   timedOut(): void {
     const { owner, loadTimeoutMs } = this.core.settings
     const what = this.hasStarted

@@ -1,8 +1,8 @@
-import { AsyncResource } from 'node:async_hooks'
 import type { TableKey } from '../memory/table.js'
 import type { Clock } from '../time/clock.js'
-import type { LoadBatch } from './load-batch.js'
+import type { Caller } from './caller.js'
 import { nextOrder } from './order.js'
+import type { Shared } from './shared.js'
 import type { Snapshot } from './snapshot.js'
 import type { Entry } from './types.js'
 
@@ -26,11 +26,9 @@ export interface Answer {
 /** One caller's request for one key, when the hit path could not answer it. */
 export class Read {
   readonly order = nextOrder()
-  /** The caller's async context. A reply from Redis arrives in that of whoever began the batch. */
-  readonly scope = new AsyncResource('stalebound')
-  readonly promise: Promise<unknown>
-  resolve!: (result: unknown) => void
-  reject!: (error: unknown) => void
+  /** The order of the last tag invalidation before it began. */
+  readonly lastTagChange: number
+  private readonly clock: Clock
   private readonly skippedMs: number
   isMiss = false
   /** Set once Redis has failed it, so that it does not wait for Redis twice. */
@@ -41,20 +39,19 @@ export class Read {
   twin: Read | undefined = undefined
 
   constructor(
+    { clock, tags }: Shared,
     readonly arg: unknown,
     readonly key: TableKey,
-    readonly startedAt: number,
     readonly terms: Terms,
-    /** The order of the last tag invalidation before it began. */
-    readonly lastTagChange: number,
-    readonly batch: LoadBatch | undefined,
-    private readonly clock: Clock,
+    readonly startedAt: number,
+    readonly caller: Caller,
+    /** Its place among the caller's keys. */
+    readonly position = 0,
   ) {
+    this.lastTagChange = tags.latest
+    this.clock = clock
     this.skippedMs = clock.skippedMs ?? 0
-    this.promise = new Promise((resolve, reject) => {
-      this.resolve = resolve
-      this.reject = reject
-    })
+    caller.expect()
   }
 
   /**

@@ -1,5 +1,5 @@
-import { AsyncResource } from 'node:async_hooks'
 import { ExpiringTable, type TableKey } from '../memory/table.js'
+import { Caller, currentScope } from './caller.js'
 import type { Core } from './core.js'
 import { Flight } from './flight.js'
 import { Flights } from './flights.js'
@@ -28,22 +28,19 @@ export class Reader {
     this.tightFlights = isOnRedis ? new Flights() : this.flights
   }
 
-  /** `isAbsent` says that the caller has just looked in the table. */
-  read(
-    arg: unknown,
-    key: TableKey,
-    terms: Terms,
-    batch?: LoadBatch,
-    now = this.core.clock.now(),
-    isAbsent = false,
-  ) {
-    const { shared } = this.core
+  read(arg: unknown, key: TableKey, terms: Terms, now = this.core.clock.now(), isAbsent = false) {
+    const { shared, tier } = this.core
     shared.checkOpen()
-    const read = new Read(arg, key, now, terms, shared.tags.latest, batch, shared.clock)
-    batch?.expect()
+    const caller = new Caller(undefined)
+    if (tier) caller.scope = currentScope()
+    this.start(new Read(shared, arg, key, terms, now, caller), now, isAbsent)
+    return caller.promise
+  }
+
+  /** `isAbsent` says that the caller has just looked in the table. */
+  start(read: Read, now: number, isAbsent: boolean): void {
     if (isAbsent) this.fetch(read, now)
     else this.dispatch(read, now)
-    return read.promise
   }
 
   /** Starts a read, or starts it again. */
@@ -63,22 +60,22 @@ export class Reader {
       wantsCheck ||
       (this.core.settings.refreshAhead && snapshot.leadMs > 0 && now >= expiry - snapshot.leadMs)
     ) {
-      this.refresh(read.arg, read.key, snapshot, read.batch?.refreshes, now, read.scope)
+      this.refresh(read.arg, read.key, snapshot, read.caller.batch?.refreshes, now, read.caller.scope)
     }
     return true
   }
 
   /** Joins the key's flight, or starts one. */
   board(read: Read, now: number): void {
-    const { key, arg } = read
+    const { key, arg, caller } = read
     const flights = this.flightsFor(read)
     const flying = flights.get(key)
     if (flying?.admits(read)) {
+      caller.scope ??= currentScope()
       flying.join(read)
       return
     }
-    const flight = new Flight(this.core, flights, arg, key, read.batch, undefined, read.scope)
-    flight.join(read)
+    const flight = new Flight(this.core, flights, arg, key, [read], caller.batch, undefined, caller.scope)
     flight.isSpoilt = this.core.writer.isFenced(key)
     // A write may commit at any moment, so under a fence a strong read cannot share a load.
     if (!flight.isSpoilt || !this.core.settings.isStrong) flights.add(flight)
@@ -91,11 +88,11 @@ export class Reader {
     replaces: Snapshot,
     batch: LoadBatch | undefined,
     now: number,
-    scope = new AsyncResource('stalebound'),
+    scope = currentScope(),
   ): void {
     if (this.refreshes.get(key) || this.futileRefreshes?.get(key, now) || this.core.writer.isFenced(key))
       return
-    const flight = new Flight(this.core, this.refreshes, arg, key, batch, replaces, scope)
+    const flight = new Flight(this.core, this.refreshes, arg, key, [], batch, replaces, scope)
     this.refreshes.add(flight)
     this.takeOff(flight, false, now)
   }
@@ -109,7 +106,7 @@ export class Reader {
   noteMiss(read: Read): void {
     if (read.isMiss) return
     read.isMiss = true
-    read.batch?.decided()
+    read.caller.batch?.decided()
     this.core.expiry.track(read.key, read.startedAt)?.missed(read.startedAt)
     this.core.meter.miss(read.key)
   }
@@ -117,11 +114,12 @@ export class Reader {
   answer(read: Read, snapshot: Snapshot, source: Answer['source'], isStale: boolean): void {
     const { meter } = this.core
     const ageMs = Math.max(0, read.startedAt - snapshot.since)
-    read.resolve(read.terms.wantsAnswer ? ({ snapshot, source, isStale } satisfies Answer) : snapshot.value)
+    const result = read.terms.wantsAnswer ? ({ snapshot, source, isStale } satisfies Answer) : snapshot.value
+    read.caller.deliver(result, read.position)
     if (read.isMiss || source === 'load') {
       meter.served(ageMs)
     } else {
-      read.batch?.decided()
+      read.caller.batch?.decided()
       meter.hit(read.key, source, ageMs)
     }
     if (isStale) meter.stale(read.key, ageMs)
@@ -133,7 +131,7 @@ export class Reader {
     const hopeful: Read[] = []
     for (const read of reads) {
       if (read.terms.fallbackAgeMs > 0) hopeful.push(read)
-      else read.reject(error)
+      else read.caller.reject(error)
     }
     const settle = (find: (read: Read) => Snapshot | undefined, source: 'memory' | 'redis') => {
       for (const read of hopeful) {
@@ -141,7 +139,7 @@ export class Reader {
         if (snapshot && read.asOf - snapshot.since < read.terms.fallbackAgeMs) {
           this.answer(read, snapshot, source, !read.allows(snapshot.since))
         } else {
-          read.reject(error)
+          read.caller.reject(error)
         }
       }
     }

@@ -4,17 +4,19 @@ import type { TableKey } from '../memory/table.js'
 import { checkFunction, checkOptionNames } from '../options.js'
 import { formatDuration, parseLifetime } from '../time/duration.js'
 import { abortable, checkSignal } from './abort.js'
+import { Gathering } from './caller.js'
 import type { Core } from './core.js'
 import type { Entries } from './entries.js'
 import { checkKeyList } from './keys.js'
 import { CORE } from './load.js'
 import { LoadBatch } from './load-batch.js'
 import type { ReadOptions } from './options.js'
-import type { Answer, Terms } from './read.js'
+import { type Answer, Read, type Terms } from './read.js'
 import { explain, statsOf } from './status.js'
 import type { Entry, Explanation, Resource, ResourceStats } from './types.js'
 
 const READ_OPTION_NAMES = ['maxStaleness', 'signal'] satisfies (keyof ReadOptions)[]
+const DONE = Promise.resolve()
 
 /** A resource's public methods, and the hit path, which allocates nothing. */
 export class CachedResource implements Resource<unknown, unknown> {
@@ -42,8 +44,7 @@ export class CachedResource implements Resource<unknown, unknown> {
       const isPresent = table.seek(key)
       const now = core.clock.now()
       const ageMs = isPresent ? this.#hitAge(now, terms) : -1
-      if (ageMs < 0)
-        return abortable(core.reader.read(arg, key, terms, undefined, now, !isPresent), options?.signal)
+      if (ageMs < 0) return abortable(core.reader.read(arg, key, terms, now, !isPresent), options?.signal)
       const value = table.resolved()
       this.#countHit(arg, key, ageMs, now, undefined)
       return value
@@ -75,7 +76,6 @@ export class CachedResource implements Resource<unknown, unknown> {
       arg,
       key,
       { budgetMs, fallbackAgeMs, isNested: false, wantsAnswer: true },
-      undefined,
       now,
       !isPresent,
     )
@@ -92,8 +92,7 @@ export class CachedResource implements Resource<unknown, unknown> {
     const now = core.clock.now()
     const batch = core.settings.loadMany && new LoadBatch(core.source)
     const values = new Array<unknown>(keys.length)
-    const positions: number[] = []
-    const readings: Promise<unknown>[] = []
+    let gathering: Gathering | undefined
     for (let i = 0; i < keys.length; i++) {
       const key = keys[i] as TableKey
       const isPresent = this.#table.seek(key)
@@ -102,19 +101,20 @@ export class CachedResource implements Resource<unknown, unknown> {
         values[i] = this.#table.value
         this.#countHit(args[i], key, ageMs, now, batch)
       } else {
-        positions.push(i)
-        readings.push(core.reader.read(args[i], key, terms, batch, now, !isPresent))
+        gathering ??= new Gathering(values, batch)
+        core.reader.start(new Read(core.shared, args[i], key, terms, now, gathering, i), now, !isPresent)
       }
     }
-    if (readings.length === 0) return values
-    const loaded = await abortable(Promise.all(readings), options?.signal)
-    for (let i = 0; i < loaded.length; i++) values[positions[i] as number] = loaded[i]
+    if (gathering) await abortable(gathering.complete(), options?.signal)
     return values
   }
 
-  async invalidate(arg: unknown): Promise<void> {
-    const pending = this.#core.writer.invalidate([this.#keyOf(arg)])
-    if (pending) await pending
+  invalidate(arg: unknown): Promise<void> {
+    try {
+      return this.#core.writer.invalidate([this.#keyOf(arg)]) ?? DONE
+    } catch (error) {
+      return Promise.reject(error)
+    }
   }
 
   async invalidateMany(args: readonly unknown[]): Promise<void> {
@@ -142,15 +142,16 @@ export class CachedResource implements Resource<unknown, unknown> {
     return await this.#core.writer.writeThrough(this.#keyOf(arg), arg, this.#checkChange(change))
   }
 
-  async set(arg: unknown, value: unknown): Promise<void> {
+  set(arg: unknown, value: unknown): Promise<void> {
     const { isStrong, owner } = this.#core.settings
-    if (isStrong) {
+    try {
+      if (!isStrong) return this.#core.writer.set(this.#keyOf(arg), arg, value) ?? DONE
       throw new OptionError(
         `${owner}: a strong resource refuses set(). Change the source inside writeThrough().`,
       )
+    } catch (error) {
+      return Promise.reject(error)
     }
-    const pending = this.#core.writer.set(this.#keyOf(arg), arg, value)
-    if (pending) await pending
   }
 
   stats(): ResourceStats {

@@ -1,9 +1,9 @@
 import { KeyError, OptionError, ValueError } from '../errors.js'
 import type { TableKey } from '../memory/table.js'
 import { describeKind } from '../options.js'
-import { decodeValue, encodeValue, isBareJson } from '../redis/serializer.js'
+import { decodeValue, encodeValue, isTree } from '../redis/serializer.js'
 import type { Core } from './core.js'
-import { freezeInPlace, freezeJson, frozenCopy, frozenJsonCopy } from './freeze.js'
+import { freezeInPlace, freezeTree, frozenCopy, frozenTreeCopy } from './freeze.js'
 import { ANY_TAG, checkTag, MAX_TAGS } from './keys.js'
 import type { Provenance } from './load.js'
 import { Snapshot } from './snapshot.js'
@@ -15,12 +15,7 @@ export class Snapshots {
   make(arg: unknown, key: TableKey, loaded: unknown, provenance: Provenance, loadMs: number, now: number) {
     const { settings, tier, entries, expiry } = this.core
     const encoded = tier && this.encode(loaded)
-    let value = loaded
-    // On Redis the miss gets what a hit would get, so the two cannot differ.
-    if (settings.freeze && encoded === undefined) value = frozenCopy(loaded)
-    else if (settings.freeze && encoded)
-      value = isBareJson(encoded) && !settings.codec ? frozenJsonCopy(loaded) : this.decode(encoded)
-
+    const value = settings.freeze ? this.frozen(loaded, encoded) : loaded
     const snapshot = new Snapshot(value, provenance.since)
     snapshot.inheritedMs = provenance.startedAt - provenance.since
     snapshot.encoded = encoded
@@ -38,7 +33,13 @@ export class Snapshots {
     const plain = decodeValue(encoded)
     const value = codec && plain !== undefined && plain !== null ? codec.decode(plain) : plain
     if (!freeze) return value
-    return isBareJson(encoded) && !codec ? freezeJson(value) : freezeInPlace(value)
+    return isTree(encoded) && !codec ? freezeTree(value) : freezeInPlace(value)
+  }
+
+  /** On Redis the miss gets what a hit would get, so the two cannot differ. */
+  private frozen(loaded: unknown, encoded: string | undefined): unknown {
+    if (encoded === undefined) return frozenCopy(loaded)
+    return isTree(encoded) && !this.core.settings.codec ? frozenTreeCopy(loaded) : this.decode(encoded)
   }
 
   private encode(value: unknown): string {

@@ -2,6 +2,7 @@ import { KeyError, ValueError } from '../errors.js'
 import { mapKey } from '../memory/hash.js'
 import { describeKind } from '../options.js'
 import { DeadlineQueue } from '../time/deadline-queue.js'
+import { currentScope } from './caller.js'
 import type { Core } from './core.js'
 import type { Flight } from './flight.js'
 import { toTableKey } from './keys.js'
@@ -21,8 +22,12 @@ export class Source {
   request(flights: Flight[], isMany: boolean, now = this.core.clock.now()): void {
     const load = new Load(this.core, flights, isMany)
     this.deadlines.add(load, now)
-    if (this.running < this.core.settings.maxConcurrentLoads) this.start(load, now)
-    else this.queued.add(load)
+    if (this.running < this.core.settings.maxConcurrentLoads) {
+      this.start(load, now)
+    } else {
+      load.first.scope ??= currentScope()
+      this.queued.add(load)
+    }
   }
 
   /** Ends a load that has left the deadline queue. */
@@ -65,7 +70,8 @@ export class Source {
     let outcome: Promise<unknown>
     try {
       const call = shared.loadWrappers.length === 0 ? this.call : this.callWrapped
-      outcome = Promise.resolve((load.flights[0] as Flight).scope.runInAsyncScope(call, this, load))
+      const { scope } = load.first
+      outcome = Promise.resolve(scope ? scope.runInAsyncScope(call, this, load) : call.call(this, load))
     } catch (error) {
       outcome = Promise.reject(error)
     }
@@ -88,7 +94,7 @@ export class Source {
           load.flights.map(({ arg }) => arg),
           context,
         )
-      : loadOne(load.flights[0]?.arg, context)
+      : loadOne(load.first.arg, context)
   }
 
   private callWrapped(load: Load): Promise<unknown> {
@@ -117,7 +123,7 @@ export class Source {
       }
       for (const flight of load.flights) flight.loaded(values.get(mapKey(flight.key)), load, now)
     } else {
-      load.flights[0]?.loaded(result, load, now)
+      load.first.loaded(result, load, now)
     }
     this.vacate(load)
   }

@@ -37,31 +37,27 @@ export class Writer {
     if (tier) await this.confirmed(tier.clear())
   }
 
-  /** On Redis it is a write, whose lease stops a late or resent command from undoing a newer invalidation. */
-  set(key: TableKey, arg: unknown, value: unknown): Promise<unknown> | undefined {
+  set(key: TableKey, arg: unknown, value: unknown): Promise<void> | undefined {
     const { tier, entries, clock } = this.core
     const now = clock.now()
     let snapshot: Snapshot
     try {
-      snapshot = this.snapshotOf(arg, key, value, now)
+      snapshot = this.snapshotOf(arg, key, value, now, now)
     } catch (error) {
       // The old value is out of date even though the new one cannot be kept.
       return Promise.resolve(this.invalidate([key])).then(() => Promise.reject(error))
     }
-    if (tier)
-      return this.write(
-        [key],
-        () => undefined,
-        () => snapshot,
-      )
     this.announce(key, false)
+    if (tier) return tier.set(key, snapshot)
     if (!this.isFenced(key)) entries.keep(key, snapshot, now)
     return undefined
   }
 
   writeThrough<Result>(key: TableKey, arg: unknown, change: () => Result | PromiseLike<Result>) {
     const since = this.core.clock.now()
-    return this.write([key], change, (result) => this.snapshotOf(arg, key, result, since))
+    return this.write([key], change, (result) =>
+      this.snapshotOf(arg, key, result, since, this.core.clock.now()),
+    )
   }
 
   /** With `through`, what it makes of the result is cached for the one key. */
@@ -100,14 +96,16 @@ export class Writer {
 
   /** Drops the key's entry and cancels its loads, in this process only. */
   forget(key: TableKey): void {
-    const { entries, reader } = this.core
+    const { entries, reader, tier } = this.core
     entries.drop(key)
     reader.cancel(key)
+    tier?.replacements.delete(mapKey(key))
     const fence = this.fences.size > 0 && this.fences.get(mapKey(key))
     if (fence) fence.changes++
   }
 
   forgetAll(): void {
+    this.core.tier?.replacements.clear()
     this.core.entries.clear(this.core.clock.now())
     this.core.reader.cancelAll()
     for (const fence of this.fences.values()) fence.changes++
@@ -132,9 +130,8 @@ export class Writer {
     }
   }
 
-  private snapshotOf(arg: unknown, key: TableKey, value: unknown, since: number): Snapshot {
-    const { snapshots, clock, expiry } = this.core
-    const now = clock.now()
+  private snapshotOf(arg: unknown, key: TableKey, value: unknown, since: number, now: number): Snapshot {
+    const { snapshots, expiry } = this.core
     expiry.known(key, now)?.changed(now)
     return snapshots.make(
       arg,

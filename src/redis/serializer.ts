@@ -1,30 +1,15 @@
 import { parse, stringify } from 'devalue'
 import { ValueError } from '../errors.js'
-import { BYTE_KINDS, kindOf, MAX_NESTING, QUICK_WALK } from '../value-kind.js'
+import { BYTE_KINDS, kindOf, MAX_NESTING } from '../value-kind.js'
+import { Needs, needsOf, withMarks, withoutMarks } from './marked-json.js'
 
-// No JSON text starts with this, so plain data is stored as bare JSON.
+// No JSON text starts with these, so plain data is stored as bare JSON.
+const MARKED = '@'
 const RICH = '~'
 const LEAF_KINDS = new Set(['Date', 'RegExp', 'URL', 'URLSearchParams', ...BYTE_KINDS])
 
 const reducers = { Buffer: (value: unknown) => Buffer.isBuffer(value) && [value.toString('base64')] }
 const revivers = { Buffer: ([base64]: [string]) => Buffer.from(base64, 'base64') }
-
-let objectsLeft = 0
-
-/** Whether JSON alone brings the value back as it was. */
-function isPlainJson(value: unknown, depth: number): boolean {
-  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true
-  if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0)
-  if (typeof value !== 'object' || depth > QUICK_WALK.depth || --objectsLeft < 0) return false
-  const kind = kindOf(value)
-  if (kind === 'Array') {
-    for (const item of value as unknown[]) if (!isPlainJson(item, depth + 1)) return false
-    return true
-  }
-  if (kind !== 'Object') return false
-  for (const name in value) if (!isPlainJson(value[name as keyof object], depth + 1)) return false
-  return true
-}
 
 function refuse(path: (string | number)[], what: string): never {
   const steps = path.slice(0, 20).map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
@@ -56,8 +41,9 @@ function checkStorable(value: unknown, path: (string | number)[], seen: Set<unkn
 
 /** One line of text that `decodeValue` turns into an equal value. Throws a `ValueError` if there is none. */
 export function encodeValue(value: unknown): string {
-  objectsLeft = QUICK_WALK.objects
-  if (isPlainJson(value, 0)) return JSON.stringify(value)
+  const needs = needsOf(value)
+  if (needs === Needs.Json) return JSON.stringify(value)
+  if (needs === Needs.Marks) return MARKED + JSON.stringify(withMarks(value))
   checkStorable(value, [], new Set())
   try {
     // Unlike JSON.stringify, devalue leaves lone surrogates bare, and UTF-8 would lose them.
@@ -72,14 +58,20 @@ export function encodeValue(value: unknown): string {
   }
 }
 
-export function isBareJson(text: string): boolean {
+/** Whether the value is a tree of plain objects and arrays, with only primitives and dates as leaves. */
+export function isTree(text: string): boolean {
   return text[0] !== RICH
+}
+
+export function isBareJson(text: string): boolean {
+  return text[0] !== RICH && text[0] !== MARKED
 }
 
 /** Throws a `ValueError` if the text is not from `encodeValue`. */
 export function decodeValue(text: string): unknown {
   try {
-    return isBareJson(text) ? JSON.parse(text) : parse(text.slice(1), revivers)
+    if (isBareJson(text)) return JSON.parse(text)
+    return text[0] === MARKED ? withoutMarks(JSON.parse(text.slice(1))) : parse(text.slice(1), revivers)
   } catch {
     // The parser's own message would quote the stored text.
     throw new ValueError('The stored value is corrupt.')

@@ -184,6 +184,32 @@ export function cacheContract(storeOf: () => Store, cacheOptions = {}) {
     expect(calls.slice(2).map((keys) => keys.length)).toEqual([300])
   })
 
+  test('a set is served with no load, and the last of several wins', async () => {
+    const { source, rows } = setUp()
+    await Promise.all([rows.set('a', 7), rows.set('a', 8)])
+    expect([await rows.get('a'), source.loads]).toEqual([8, 0])
+  })
+
+  test.each(['invalidate', 'invalidateTag', 'clear'])(
+    'a set does not outlast the %s that follows it',
+    async (how) => {
+      const parts = setUp()
+      await parts.rows.get('b')
+      // Work of another kind that is already waiting leaves first.
+      await Promise.all([parts.cache.invalidateTag('other'), parts.rows.set('a', 7), drops[how](parts)])
+      expect(await parts.rows.get('a')).toBe(1)
+    },
+  )
+
+  test('a large value is read again as it is now', async () => {
+    const { rows } = setUp()
+    for (const last of ['a', 'b']) {
+      const value = { text: 'x'.repeat(20_000) + last }
+      await rows.set('a', value as never)
+      expect([await rows.get('a'), await rows.get('a')]).toEqual([value, value])
+    }
+  })
+
   test('a hit equals the miss', async () => {
     const cyclic: any = { name: 'loop' }
     cyclic.self = cyclic

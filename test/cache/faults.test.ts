@@ -109,7 +109,7 @@ describe.concurrent('a lost reply that the client resends', () => {
   test('does not let a set undo a newer write', async (context) => {
     const { relay, a, b, source, fill } = await setUp(context, { client: 'ioredis', near: false })
     await fill()
-    const lost = relay.loseNextReply('drop\t').then(() => relay.silence())
+    const lost = relay.loseNextReply('store\t').then(() => relay.silence())
     const setting = a.set('a', 1)
     await lost
     await b.write('a', () => source.change('a'))

@@ -6,6 +6,7 @@ import type { Flight } from '../flight.js'
 import type { Read } from '../read.js'
 import type { Snapshot } from '../snapshot.js'
 import type { Operation } from './lane.js'
+import { leaseIn } from './lease.js'
 import { LEASE_MS } from './lua-head.js'
 import type { Reply } from './partition.js'
 import { StoredValue } from './record.js'
@@ -61,10 +62,10 @@ export class Claim implements Operation {
       return
     }
     if (!flight.isMiss && !flight.isRefresh) tier.noteRead(false)
+    flight.lease = leaseIn(result, this.key, this.token)
     if (result[0] === 'B') {
       this.busy(Number(result.slice(1)), reply, now)
-    } else if (result[0] === 'L') {
-      flight.lease = { key: this.key, token: this.token, grantedMicros: Number(result.slice(1)) }
+    } else if (flight.lease) {
       tier.hold(flight.lease)
       flight.load(now)
     } else {

@@ -1,4 +1,5 @@
 import { FENCE_MS, FORMAT, HEAD_LUA, LEASE_MS } from './lua-head.js'
+import { SHORTCUTS_LUA } from './lua-shortcuts.js'
 
 /**
  * Runs one operation on each entry key, in order. ARGV[2…]: `verb <tab> token <tab> rest`.
@@ -70,18 +71,18 @@ local function hasFence(lines)
   end
 end
 
-local untaggedMark
+local marksSeen = {}
 -- The sequence number of the latest invalidation of this resource or of one of the tags.
 local function latestMark(tags)
   -- \2 stands for every tag.
   if lastClear + lastTag == 0 or tags == '\2' then return max(lastClear, lastTag) end
-  if tags == '' and untaggedMark then return untaggedMark end
+  if marksSeen[tags] then return marksSeen[tags] end
   local members = { '', 'c' .. resource }
   for tag in string.gmatch(tags, '[^\1]+') do members[#members + 1] = 't' .. tag end
   local scores = redis.call('ZMSCORE', MARKS, unpack(members))
   local latest = scores[1] and -scores[1] or max(lastClear, lastTag)
   for i = 2, #scores do latest = max(latest, tonumber(scores[i] or 0)) end
-  if tags == '' then untaggedMark = latest end
+  marksSeen[tags] = latest
   return latest
 end
 
@@ -111,15 +112,21 @@ local function takeLine(lines, name)
   return position and table.remove(lines, position)
 end
 
+local function noteChange(key)
+  if #changes == 0 then
+    allowWhenFull()
+    keepHeadUntil(LEASE_UNTIL)
+  end
+  changes[#changes + 1] = 'k' .. sub(key, #HEAD + 2)
+end
+
 local function invalidated(key, lines)
   local kept = {}
   for _, line in ipairs(lines) do
     if sub(line.name, 1, 1) == 'f' then kept[#kept + 1] = line end
   end
   if lag > 0 then kept[#kept + 1] = { name = 'i', till = now + lag + ${LEASE_MS}, rest = int(now) } end
-  if #changes == 0 then allowWhenFull() end
-  keepHeadUntil(LEASE_UNTIL)
-  changes[#changes + 1] = 'k' .. sub(key, #HEAD + 2)
+  noteChange(key)
   return kept
 end
 
@@ -196,10 +203,16 @@ function verbs.renew(_, lines, token)
   return 'N', (lease or fence) and lines
 end
 
+-- Invalidates, and grants the lease unless a write is running.
+function verbs.seize(key, lines, token)
+  lines = invalidated(key, lines)
+  return hasFence(lines) and 'N' or grantLease(lines, token), lines
+end
+
 function verbs.fence(key, lines, token, wantsLease)
   if lineNamed(lines, 'f' .. token) then return 'N' end
-  lines = invalidated(key, lines)
-  local result = wantsLease ~= '' and not hasFence(lines) and grantLease(lines, token) or 'N'
+  local result = 'N'
+  if wantsLease == '' then lines = invalidated(key, lines) else result, lines = verbs.seize(key, lines, token) end
   lines[#lines + 1] = { name = 'f' .. token, till = now + ${FENCE_MS}, rest = '' }
   return result, lines
 end
@@ -212,38 +225,7 @@ function verbs.drop(key, lines, token, offer)
   return redeem(lines, lease, offer), lines
 end
 
--- An undisturbed miss claims a missing key, then stores over that lone lease. In those two cases these do
--- what the verbs would, in a third of the time, since they do not take the state apart.
-local shortcuts, leaseUntil, afterToken = {}
-local BEFORE_TOKEN, BEFORE_VALUE = '${FORMAT}\n' .. LEASE, '${FORMAT}\n' .. VALUE .. '\t'
-
-function shortcuts.claim(key, state, token)
-  if state then return end
-  if not leaseUntil then
-    grantLease({}, token)
-    leaseUntil = int(LEASE_UNTIL)
-    afterToken = '\t' .. leaseUntil .. '\t' .. leaseRest .. '\n'
-  end
-  state = BEFORE_TOKEN .. token .. afterToken
-  if not redis.call('SET', key, state, 'PXAT', leaseUntil, 'NX') then return end
-  written[key] = state
-  return leaseReply
-end
-
-function shortcuts.store(key, state, token, operation, offerAt)
-  local start, rest, leaseEpoch, stamp = match(state or '', '^([^\t]*)\t%d+\t((%w+)\t(%d+)\t%d+)\n$')
-  if start ~= BEFORE_TOKEN .. token or leaseEpoch ~= epoch then return end
-  if lastClear + lastTag > 0 and tonumber(stamp) < max(lastClear, lastTag) then return end
-  local expires, till, tagsAt = match(operation, '^(%d+)\t(%d+)\t0()\t[^\t]*\t.', offerAt)
-  local deadline = tonumber(till or 0)
-  if deadline < now + SHORTEST_STAY_MS then return end
-  state = BEFORE_VALUE .. till .. '\t' .. rest .. '\t' .. expires .. sub(operation, tagsAt) .. '\n'
-  redis.call('SET', key, state, 'PXAT', till)
-  written[key] = state
-  if deadline > headUntil then keepValueUntil(deadline) end
-  return 'S' .. expires
-end
-
+${SHORTCUTS_LUA}
 local results = {}
 for i = 4, #KEYS do
   local key, operation = KEYS[i], ARGV[i - 2]

@@ -56,9 +56,8 @@ local function announce(changes)
   local previous = seq
   seq, isHeadChanged = max(seq + 1, nowMicros), true
   message = concat({ HEAD, epoch, int(previous), int(seq), changes }, '\t')
-  redis.call('LPUSH', LOG, message)
+  if redis.call('LPUSH', LOG, message) > LOG_LENGTH + 32 then redis.call('LTRIM', LOG, 0, LOG_LENGTH - 1) end
   redis.call('PEXPIRE', LOG, int(math.min(LOG_MS, max(longestLife, 1000))))
-  redis.call('LTRIM', LOG, 0, LOG_LENGTH - 1)
   redis.pcall('PUBLISH', channel, message)
 end
 

@@ -6,28 +6,21 @@ import type { Trust } from '../entries.js'
 import type { Read } from '../read.js'
 import { Snapshot } from '../snapshot.js'
 import { ANY_PARTITION } from './backlog.js'
+import { Decoder } from './decoder.js'
 import { Lane, type Operation, type PeekListener } from './lane.js'
+import type { Hold, Lease } from './lease.js'
 import { RENEW_EVERY_MS } from './lua-head.js'
 import type { Namespace } from './namespace.js'
 import type { Reply } from './partition.js'
 import { formatOffer, StoredValue } from './record.js'
+import { Replacement } from './replacement.js'
 import { RedisWrite } from './write.js'
 
-export const MAX_VALUE_BYTES = 8 * 2 ** 20
+const MAX_VALUE_BYTES = 8 * 2 ** 20
 /** What the round trips around a load add to it. */
 const REFRESH_OVERHEAD_MS = 10
 /** A plain read is tried first while more than this share of recent reads could have been answered by one. */
 const PEEK_ABOVE = 0.5
-
-/** A lease or a fence that this process holds. */
-export interface Hold {
-  readonly key: TableKey
-  readonly token: string
-}
-
-export interface Lease extends Hold {
-  readonly grantedMicros: number
-}
 
 /** How Redis took a load's result. With `trust`, it is stored and may be kept as a near copy. */
 export type Stored = 'failed' | 'refused' | { readonly trust: Trust | undefined }
@@ -38,7 +31,12 @@ const ignore = () => {}
 export class RedisTier implements PeekListener {
   readonly keepsNearCopies: boolean
   readonly invalidationLagMs: number
+  /** The `set` calls under way that no later change of their key has overtaken, by `mapKey`. */
+  readonly replacements = new Map<TableKey, Replacement>()
+  /** How many operations are waiting for the topology. Later ones must not pass them. */
+  private unrouted = 0
   private lanes: Lane[] | undefined = undefined
+  private readonly decoder: Decoder
   private readonly valueName: string
   /** How long after its load's start a value stays in Redis, where that is past its expiry. */
   private readonly keepMs: number
@@ -52,6 +50,7 @@ export class RedisTier implements PeekListener {
     readonly namespace: Namespace,
   ) {
     const { isStrong, version, budgetMs, graceMs, ttl } = core.settings
+    this.decoder = new Decoder(core)
     this.invalidationLagMs = namespace.nearLagMs
     this.keepsNearCopies = namespace.nearLagMs > 0 && !isStrong
     this.valueName = `\nv${escapeName(version)}\t`
@@ -82,14 +81,19 @@ export class RedisTier implements PeekListener {
     const { namespace } = this
     const lane = this.laneOf(operation.key)
     namespace.began()
-    if (lane) {
+    if (lane && this.unrouted === 0) {
       if (isUnhurried) lane.operations.addUnhurried(operation)
       else lane.operations.add(operation)
       return
     }
+    this.unrouted++
     namespace.link.ready().then(
-      () => this.laneOf(operation.key)?.operations.add(operation),
+      () => {
+        this.unrouted--
+        this.laneOf(operation.key)?.operations.add(operation)
+      },
       (error) => {
+        this.unrouted--
         operation.failed(error)
         namespace.ended(1)
       },
@@ -139,8 +143,12 @@ export class RedisTier implements PeekListener {
     const isKept = this.keepsNearCopies && reply.trust !== undefined && !writer.isFenced(key)
     let snapshot: Snapshot | undefined
     try {
-      if (!stored.isMalformed)
-        snapshot = new Snapshot(snapshots.decode(stored.encoded), stored.since + reply.toLocal)
+      if (!stored.isMalformed) {
+        const value = isKept
+          ? snapshots.decode(stored.encoded)
+          : this.decoder.decode(key, stored.encoded, now)
+        snapshot = new Snapshot(value, stored.since + reply.toLocal)
+      }
       if (snapshot && isKept) snapshot.bytes = entries.sizeOf(snapshot.value, arg)
     } catch {
       snapshot = undefined
@@ -216,6 +224,12 @@ export class RedisTier implements PeekListener {
 
   startWrite(keys: TableKey[]): RedisWrite {
     return new RedisWrite(this, keys)
+  }
+
+  set(key: TableKey, snapshot: Snapshot): Promise<void> {
+    return new Promise((resolve, reject) =>
+      this.submit(new Replacement(this, key, snapshot, resolve, reject)),
+    )
   }
 
   clear(): Promise<void> {

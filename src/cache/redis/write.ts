@@ -1,8 +1,9 @@
 import type { TableKey } from '../../memory/table.js'
 import type { Trust } from '../entries.js'
 import type { Snapshot } from '../snapshot.js'
+import { type Hold, type Lease, leaseIn } from './lease.js'
 import type { Reply } from './partition.js'
-import type { Hold, Lease, RedisTier } from './tier.js'
+import type { RedisTier } from './tier.js'
 
 /** One invalidation or write, as Redis sees it: fences if it is a write, then a drop of each key. */
 export class RedisWrite {
@@ -24,8 +25,7 @@ export class RedisWrite {
     this.holds = this.keys.map((key) => ({ key, token }))
     for (const hold of this.holds) tier.hold(hold)
     return this.send(this.keys, `fence\t${token}\t${wantsLease ? 'lease' : ''}`, (key, result) => {
-      if (result[0] !== 'L') return
-      this.lease = { key, token, grantedMicros: Number(result.slice(1)) }
+      this.lease = leaseIn(result, key, token)
       this.fencedAt = tier.core.clock.now()
     })
   }
@@ -33,17 +33,20 @@ export class RedisWrite {
   drop(snapshot?: Snapshot, keep?: (trust: Trust) => void): Promise<void> {
     const { tier, lease, token } = this
     for (const hold of this.holds) tier.release(hold)
-    const plain = `drop\t${token}\t`
     // The value is dated from the call, which was at most until `fencedAt` before the lease was granted.
     const offer = lease && snapshot ? tier.offerOf(lease, snapshot, this.fencedAt) : ''
     const done = (_: TableKey, result: string, reply: Reply) => {
       const stored = lease && snapshot ? tier.outcomeOf(result, reply, snapshot) : undefined
       if (typeof stored === 'object' && stored.trust) keep?.(stored.trust)
     }
-    return this.send(this.keys, plain + offer, done, (key) => {
-      const id = `k${tier.core.settings.name}\t${token}\t${key}`
-      tier.namespace.backlog.add(tier.partitionOf(key), id, () => this.send([key], plain))
-    })
+    return this.send(this.keys, `drop\t${token}\t${offer}`, done, (key) => this.dropLater(key))
+  }
+
+  /** Keeps trying to drop a key whose invalidation Redis did not confirm. */
+  dropLater(key: TableKey): void {
+    const { tier, token } = this
+    const id = `k${tier.core.settings.name}\t${token}\t${key}`
+    tier.namespace.backlog.add(tier.partitionOf(key), id, () => this.send([key], `drop\t${token}\t`))
   }
 
   /** Settles once every key has, so that all the failures are known by then. */
