@@ -1,34 +1,12 @@
 import { OptionError } from '../errors.js'
 import { ExpiringTable, type TableKey } from '../memory/table.js'
 import { describe } from '../options.js'
-import type { Tracker } from '../policy/strategy.js'
+import { Details, type Trust } from '../policy/details.js'
 import type { Clock } from '../time/clock.js'
 import type { Meter } from './meter.js'
 import type { Settings } from './settings.js'
 import { Snapshot } from './snapshot.js'
 import type { TagStamps } from './tags.js'
-
-/** How long the near copies from one partition of Redis are known not to have been invalidated. */
-export interface Trust {
-  readonly until: number
-  /** From this time, a read should call `renew`. */
-  readonly renewAt: number
-  renew(): void
-}
-
-/** What an entry needs beyond its row in the table. A plain entry in process has none. */
-export class Details {
-  /** Set where the row lives on after the expiry, for `staleIfError`. */
-  expiresAt = Infinity
-  leadMs = 0
-  tags: readonly string[] | undefined = undefined
-  /** No tag was invalidated between the load and this order. */
-  tagsCheckedAt = 0
-  tracker: Tracker | undefined = undefined
-  bytes = 0
-
-  constructor(readonly trust: Trust | undefined) {}
-}
 
 /** A resource's entries in this process: all of them on a memory store, the near copies on Redis. */
 export class Entries {
@@ -72,6 +50,7 @@ export class Entries {
     table.markUsed()
     if (details === undefined) return snapshot
 
+    snapshot.inheritedMs = details.inheritedMs
     snapshot.tags = details.tags
     snapshot.tracker = details.tracker
     if (details.tracker) this.planReview(snapshot, now)
@@ -93,7 +72,7 @@ export class Entries {
   /** Stores a value that no invalidation has overtaken. `limit` ends even `staleIfError`. */
   keep(key: TableKey, snapshot: Snapshot, now: number, trust?: Trust, limit = Infinity): void {
     const { table, settings } = this
-    const { since, tracker, bytes } = snapshot
+    const { since, tracker, bytes, inheritedMs } = snapshot
     const goneAt = Math.min(limit, this.lagWindowEnd(key, snapshot))
     const expiresAt = Math.min(snapshot.expiresAt, goneAt)
     const keptUntil =
@@ -101,18 +80,22 @@ export class Entries {
     if (keptUntil <= now) return
 
     let details: Details | undefined
-    if (snapshot.tags || tracker || bytes > 0 || keptUntil !== expiresAt) {
-      details = new Details(trust)
+    if (snapshot.tags || tracker || bytes > 0 || inheritedMs > 0 || keptUntil !== expiresAt) {
+      details = tracker ?? new Details()
+      // The table must give back the old row's bytes before they are overwritten.
+      if (tracker && tracker.bytes !== bytes) table.delete(key)
+      details.trust = trust
+      details.inheritedMs = inheritedMs
       details.expiresAt = expiresAt
       details.leadMs = snapshot.leadMs
       details.tags = snapshot.tags
       details.tagsCheckedAt = this.tags.latest
-      details.tracker = tracker
       details.bytes = bytes
     } else if (trust) {
       details = this.sharedDetails.get(trust)
       if (details === undefined) {
-        details = new Details(trust)
+        details = new Details()
+        details.trust = trust
         this.sharedDetails.set(trust, details)
       }
     }

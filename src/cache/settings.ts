@@ -15,7 +15,7 @@ import type { HeatTtl, LearnedTtl, ResourceOptions } from './options.js'
 
 export type AnyResourceOptions = ResourceOptions<unknown, unknown, boolean>
 
-export const RESOURCE_OPTION_NAMES = [
+const RESOURCE_OPTION_NAMES = [
   'maxStaleness',
   'load',
   'loadMany',

@@ -59,6 +59,7 @@ export function explain(core: Core, arg: unknown): Explanation {
   if (expiry.strategy) chosenTtlMs = tracker?.ttlMs(now)
   else if (snapshot || ttl.strategy !== 'function') chosenTtlMs = expiry.plainTtlMs(snapshot?.value, arg)
   const ttlMs = snapshot ? snapshot.expiryBy(now) - snapshot.since : 0
+  const unshortenedMs = Math.min(budgetMs, (snapshot?.inheritedMs ?? 0) + (chosenTtlMs ?? 0))
 
   const facts = {
     maxStalenessMs,
@@ -69,7 +70,7 @@ export function explain(core: Core, arg: unknown): Explanation {
     jitter: typeof jitter === 'number' ? (`${Number((jitter * 100).toPrecision(10))}%` as const) : jitter,
     entry: snapshot && {
       ttlMs,
-      shortenedByMs: Math.max(0, (chosenTtlMs ?? ttlMs) - ttlMs),
+      shortenedByMs: Math.max(0, unshortenedMs - ttlMs),
       ageMs: now - snapshot.since,
     },
     estimates: tracker?.estimates(now),

@@ -1,12 +1,16 @@
-/** What a strategy knows about one key. It outlives the key's entries. */
-export abstract class Tracker {
+import { Details } from './details.js'
+
+/**
+ * What a strategy knows about one key. It outlives the key's entries, and serves as their details, so that
+ * a hit fetches one object from memory and not two.
+ */
+export abstract class Tracker extends Details {
+  override readonly tracker = this
   /** Hits since the strategy last looked, and the sum of the ages that they were served. */
   hits = 0
   hitAgesMs = 0
   /** The share of its TTL that jitter left to the current value. */
   keptShare = 1
-  /** How old the current value already was when its load started. */
-  inheritedMs = 0
 
   /** Counts a hit. True asks for a background reload, to see whether that hit was out of date. */
   hit(ageMs: number, _now: number): boolean {

@@ -103,6 +103,24 @@ describe('the bound', () => {
     },
   )
 
+  test('explain tells inherited age from what jitter took off', async () => {
+    const load = (_, { aged }) => aged('20s')
+    const options = { maxStaleness: '60s', ttl: '10s', jitter: '10%', load } as const
+    const rows = createCache({ clock: new ManualClock(), random: () => 0.5 }).resource('row', options)
+    await rows.get('a')
+    expect(rows.explain('a').entry).toEqual({ ageMs: 20_000, ttlMs: 29_500, shortenedByMs: 500 })
+  })
+
+  test('bytes are counted once when a strategy reloads a key', async () => {
+    const ttl = { strategy: 'heat', base: '1s', perHit: '1ms' }
+    const { clock, rows, source } = setUp({ ttl, maxBytes: 100, sizeOf: (version) => 10 * version })
+    await rows.get('a')
+    source.change('a')
+    clock.jump('2s')
+    await rows.get('a')
+    expect(rows.stats()).toMatchObject({ entries: 1, bytes: 20 })
+  })
+
   test('ages and lag add up through context.read', async () => {
     const { clock, cache, rows, source } = setUp({ maxStaleness: '1m', lag: '1s' })
     const pages = cache.resource('page', {

@@ -1,5 +1,5 @@
+import type { Trust } from '../../policy/details.js'
 import type { Clock } from '../../time/clock.js'
-import type { Trust } from '../entries.js'
 import type { Head } from './record.js'
 
 export interface FeedListener {

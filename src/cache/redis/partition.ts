@@ -1,7 +1,7 @@
+import type { Trust } from '../../policy/details.js'
 import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
 import type { Clock } from '../../time/clock.js'
-import type { Trust } from '../entries.js'
 import { nextOrder } from '../order.js'
 import { Feed, type FeedListener } from './feed.js'
 import { CATCH_UP_SCRIPT } from './lua-head.js'

@@ -1,5 +1,5 @@
 import type { TableKey } from '../../memory/table.js'
-import type { Trust } from '../entries.js'
+import type { Trust } from '../../policy/details.js'
 import type { Snapshot } from '../snapshot.js'
 import { type Hold, type Lease, leaseIn } from './lease.js'
 import type { Reply } from './partition.js'
