@@ -1,4 +1,5 @@
 import { OptionError } from '../errors.js'
+import { callListener } from '../listeners.js'
 import { checkFunction, describe, suggest } from '../options.js'
 import type { StoreEvent } from '../redis/link.js'
 
@@ -45,10 +46,6 @@ type Listener = (event: never) => unknown
 /** The listeners by type. A type without any is undefined, so `events.hit?.(...)` builds no event for nobody. */
 export type Emitters = { [Type in CacheEvent['type']]: ((event: CacheEventOf<Type>) => void) | undefined }
 
-export function warnOf(error: unknown): void {
-  process.emitWarning(error instanceof Error ? error : String(error))
-}
-
 export class Events {
   readonly emit: Emitters = {
     hit: undefined,
@@ -87,15 +84,7 @@ export class Events {
   private replace(type: CacheEvent['type'], subscriptions: { listener: Listener }[]): void {
     this.listeners.set(type, subscriptions)
     const emit = (event: CacheEvent) => {
-      for (const { listener } of subscriptions) {
-        // A faulty listener must not fail a read, or leave a load's other callers waiting.
-        try {
-          const result = listener(event as never)
-          if (result instanceof Promise) result.catch(warnOf)
-        } catch (error) {
-          warnOf(error)
-        }
-      }
+      for (const { listener } of subscriptions) callListener(listener, event as never)
     }
     this.emit[type] = subscriptions.length > 0 ? emit : undefined
   }

@@ -1,18 +1,10 @@
+import { callListener } from '../listeners.js'
 import type { StoreEvent } from './link.js'
 
 interface Registration {
   /** Undefined for the library's own listeners, which hear everything. */
   readonly type: StoreEvent['type'] | undefined
   readonly listener: (event: StoreEvent) => void
-}
-
-/** A listener's bug must not break the link, and must not go unseen. */
-export function callListener<T>(listener: (news: T) => void, news: T): void {
-  try {
-    listener(news)
-  } catch (error) {
-    process.emitWarning(error instanceof Error ? error : String(error))
-  }
 }
 
 /** A store's listeners. */

@@ -1,6 +1,6 @@
+import { callListener } from '../listeners.js'
 import { serverPace, setTimer, type Timer } from '../time/clock.js'
 import { type Driver, type Feed, ignore } from './drivers/driver.js'
-import { callListener } from './events.js'
 import { explain, type Fault, isOutage } from './faults.js'
 
 const CHECK_MS = 250
