@@ -264,8 +264,10 @@ export function startSentinel(options: ServerOptions & { downAfterMs?: number } 
         // The sentinel may already have replaced a primary that is dead.
         const old = nodes.find((node) => node.state !== 'running') ?? (await primaryNode())
         await until('the sentinel has promoted the replica', async () => {
+          // A request that arrived just after a failover had ended would promote the old primary again.
+          const isUnderWay = String(await ask('master', SENTINEL_NAME)).includes('failover_in_progress')
           if ((await primaryNode()) !== old) return true
-          await ask('failover', SENTINEL_NAME)
+          if (!isUnderWay) await ask('failover', SENTINEL_NAME)
           return false
         })
         if (old.state === 'running') await until('the old primary follows', () => hasSynced(old))
