@@ -10,8 +10,13 @@ import { type Flavor, serverCommand } from '../../scripts/install-servers.js'
 
 export const HOST = '127.0.0.1'
 
-/** Below the range that outgoing connections draw from, so that a port is still free at a restart. */
-export const randomPort = () => randomInt(10_000, 32_000)
+// A killed server's port must still be free at its restart. So ports lie below the range that outgoing
+// connections draw from, each test worker has a block of its own, and it goes through that in turn.
+const PORTS_PER_WORKER = 2750
+const firstPort = 10_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 8) * PORTS_PER_WORKER
+let portsDrawn = randomInt(PORTS_PER_WORKER)
+
+export const nextPort = () => firstPort + (portsDrawn++ % PORTS_PER_WORKER)
 
 /** Polls until `check` gives something truthy. A rejection counts as "not yet". */
 export async function until<T>(what: string, check: () => T | Promise<T>, limitMs = 25_000) {
@@ -117,7 +122,7 @@ export class ServerNode {
     const configFile = join(this.folder, 'server.conf')
     for (let attempt = 1; ; attempt++) {
       writeFileSync(configFile, this.options.config ?? '')
-      this.port = randomPort()
+      this.port = nextPort()
       this.args = [configFile, '--bind', HOST, '--port', String(this.port), ...this.options.args(this.port)]
       try {
         return await this.launch()

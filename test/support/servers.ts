@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import type { Redis } from 'ioredis'
 import { allFlavors, type Flavor, serverCommand } from '../../scripts/install-servers.js'
-import { HOST, randomPort, ServerNode, until } from './server-node.js'
+import { HOST, nextPort, ServerNode, until } from './server-node.js'
 
 export { type Flavor, HOST, ServerNode, until }
 
@@ -130,7 +130,7 @@ export function startCluster(options: ServerOptions & { replicas?: number | bool
   const { flavor = 'redis8', args = [], replicas = 0 } = options
   const clusterArgs = () => [
     ...DATA_ARGS,
-    ...`--cluster-enabled yes --cluster-port ${randomPort()} --cluster-require-full-coverage no`.split(' '),
+    ...`--cluster-enabled yes --cluster-port ${nextPort()} --cluster-require-full-coverage no`.split(' '),
     // A replica is listed in CLUSTER SLOTS only once it has received something.
     ...'--repl-ping-replica-period 1 --cluster-allow-replica-migration no'.split(' '),
     ...(flavor === 'redis7' ? [] : ['--cluster-ping-interval', '200']),
