@@ -39,7 +39,7 @@ test('a CDN and a browser behind it keep a value for nearly the whole budget, an
   })
   let relayed = 0
   const property = fc.asyncProperty(scenario, async ({ budgetMs, lagMs, inCache, inCdn, transitMs }) => {
-    const clock = new ManualClock()
+    const clock = new ManualClock(Date.UTC(2030, 0))
     const wait = (ms) => clock.advance({ milliseconds: Math.floor(ms) })
     const resource = createCache({ clock }).resource('page', {
       maxStaleness: { milliseconds: budgetMs + lagMs },

@@ -119,7 +119,8 @@ test('times and ages are in seconds, ages are sampled, and stopping ends it all'
 })
 
 test('reports the stale ratio of a learned resource, once it can be trusted', async () => {
-  const clock = new ManualClock()
+  // The versions below depend on the date.
+  const clock = new ManualClock(Date.UTC(2030, 0))
   let draws = 0
   const cache = createCache({ clock, random: () => (++draws * 0.618_033_988_7) % 1 })
   const { collect } = observe(cache)

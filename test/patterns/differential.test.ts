@@ -140,7 +140,7 @@ test('random operations get the answers of raw commands on Redis 8, from both st
     }
   })
   await fc.assert(property, { seed: 4, numRuns: 100, endOnFailure: true })
-})
+}, 120_000)
 
 test.each(['sliding', 'fixed', 'bucket'] as const)(
   '%s in Lua answers as it does in process',

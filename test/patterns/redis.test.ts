@@ -75,7 +75,8 @@ const exercises = {
 
 describe('what is in Redis', () => {
   test('every key has an expiry and a known prefix, and none is left in the end', async () => {
-    const store = await open()
+    // A user's own client may resend, so the receipts are among the keys.
+    const store = await open(server, 'ioredis')
     for (const exercise of Object.values(exercises)) await exercise(patternsOn(store), '1h')
     for (const key of await server.keys()) {
       expect(key).toMatch(/^(tmp|sb-keyspace|sb-limit:api|sb-lock:jobs|sb-session:web):/)
@@ -83,12 +84,9 @@ describe('what is in Redis', () => {
       expect(Number(await ttl), key).toBeGreaterThan(0)
     }
 
-    // Receipts last twice the store's timeout. On a busy machine a call may miss one so short.
-    const hasty = patternsOn(await open(server, 'url', '250ms'), '200ms')
     await server.flush()
-    for (const exercise of Object.values(exercises)) {
-      await until('the calls are made', () => exercise(hasty, '200ms').then(() => true))
-    }
+    const brief = patternsOn(await open(), '200ms')
+    for (const exercise of Object.values(exercises)) await exercise(brief, '200ms')
     expect(await until('no key is left', async () => (await server.keys()).length === 0)).toBe(true)
   })
 

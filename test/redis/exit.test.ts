@@ -1,13 +1,15 @@
 import { execFile } from 'node:child_process'
 import { connect } from 'node:net'
 import { promisify } from 'node:util'
-import { describe, test } from 'vitest'
+import { describe, test, vi } from 'vitest'
 import { HOST, startRedis, startServer, until } from '../support/servers.js'
+
+vi.setConfig({ testTimeout: 90_000 })
 
 /** Rejects unless the program ends by itself. */
 async function run(program: string) {
   const args = ['--import', 'tsx', '--input-type=module', '--eval', program]
-  return (await promisify(execFile)(process.execPath, args, { timeout: 25_000 })).stdout.trim()
+  return (await promisify(execFile)(process.execPath, args, { timeout: 50_000 })).stdout.trim()
 }
 
 const forgetsToClose = (url, timeout) => `

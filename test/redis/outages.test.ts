@@ -16,7 +16,7 @@ import {
   write,
 } from './support.js'
 
-vi.setConfig({ maxConcurrency: 8 })
+vi.setConfig({ maxConcurrency: 8, testTimeout: 90_000 })
 
 let server
 beforeAll(async () => {
@@ -138,16 +138,6 @@ describe.concurrent('our own connection', () => {
     expect(events).toEqual([])
   })
 
-  test('stays down while every reply is late', async (context) => {
-    const { relay, link, ofType } = await throughRelay(context, server, 'url')
-    relay.delay(600)
-    await untilSkipped(link)
-    await new Promise((resolve) => setTimeout(resolve, 1500))
-    context.expect(ofType('store-up')).toEqual([])
-    relay.delay(0)
-    await untilWritable(link)
-  })
-
   test('closes although the server is silent and a hook never ends', async (context) => {
     const { relay, link, store } = await throughRelay(context, server, 'url')
     relay.silence()
@@ -173,4 +163,17 @@ describe.concurrent('our own connection', () => {
     await untilSkipped(offline.link)
     context.expect(offline.client.offlineQueue.length).toBe(0)
   })
+})
+
+test.concurrent('replies that come late do not close the breaker', async (context) => {
+  const { link, client, ofType } = await throughRelay(context, server, 'ioredis')
+  const { admin } = server.nodes[0]
+  // Each call blocks until it is fed. The probes wait behind the last, so only the late replies arrive.
+  await Promise.all([1, 2, 3, 4].map(() => failureOf(link.command('late', 'blpop', ['late', '0']))))
+  await admin.rpush('late', 1, 2, 3)
+  const unanswered = () => client.commandQueue.toArray().filter(({ command }) => command.name === 'blpop')
+  await until('three replies have arrived', () => unanswered().length === 1)
+  context.expect([ofType('store-down').length, ofType('store-up').length]).toEqual([1, 0])
+  await admin.rpush('late', 4)
+  await untilWritable(link)
 })

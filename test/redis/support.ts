@@ -47,14 +47,16 @@ export async function throughRelay({ onTestFinished }, server, client, options =
   const relay = await startRelay(server.port)
   const connection = await connect(relay, client, options)
   onTestFinished(() => connection.close().then(relay.stop))
-  await untilWritable(connection.store.link)
-  return { relay, ...connection, link: connection.store.link, ...record(connection.store) }
+  const { link } = connection.store
+  // A slow start sets off a probe. The second write is behind it, so none is left for a test's fault to catch.
+  await until('two writes succeed', () => write(link).then(() => write(link)))
+  return { relay, ...connection, link, ...record(connection.store) }
 }
 
 let published = 0
 
 /** Publishes until `heard`, which a subscription fills, has the message. */
-export function untilHeard(publish: (message: string) => Promise<unknown>, heard: string[]) {
+function untilHeard(publish: (message: string) => Promise<unknown>, heard: string[]) {
   const message = `message ${++published}`
   return until('a message is heard', async () => {
     await publish(message)

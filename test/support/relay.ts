@@ -15,7 +15,7 @@ export async function startRelay(targetPort: number) {
   const links = new Set<Link>()
   let held: (() => void)[] | undefined
   let delayMs = 0
-  let trap: { match: string | RegExp; sprung(): void } | undefined
+  let trap: { match: string; sprung(): void } | undefined
 
   function drop(link: Link): void {
     links.delete(link)
@@ -51,7 +51,7 @@ export async function startRelay(targetPort: number) {
     let onLost = () => {}
     links.add(link)
     client.on('data', (chunk) => {
-      if (trap && matches(chunk.toString(), trap.match)) {
+      if (trap && chunk.toString().toLowerCase().includes(trap.match.toLowerCase())) {
         link.fate = 'lose-reply'
         onLost = trap.sprung
         trap = undefined
@@ -99,8 +99,8 @@ export async function startRelay(targetPort: number) {
     delay(ms: number): void {
       delayMs = ms
     },
-    /** Lets the next request that matches through, drops the next reply and cuts that link. Resolves then. */
-    loseNextReply(match: string | RegExp = ''): Promise<void> {
+    /** Lets the next request that holds `match` through, drops the next reply and cuts that link. Resolves then. */
+    loseNextReply(match: string): Promise<void> {
       return new Promise((sprung) => {
         trap = { match, sprung }
       })
@@ -110,8 +110,4 @@ export async function startRelay(targetPort: number) {
       await new Promise((resolve) => listener.close(resolve))
     },
   }
-}
-
-function matches(request: string, match: string | RegExp): boolean {
-  return typeof match === 'string' ? request.toLowerCase().includes(match.toLowerCase()) : match.test(request)
 }
