@@ -1,3 +1,4 @@
+import { MAX_KEY_LENGTH } from '../cache/keys.js'
 import { KeyError, ValueError } from '../errors.js'
 import { MAX_TABLE_ENTRIES } from '../memory/table.js'
 import { checkCount, checkOptionNames, describeKind } from '../options.js'
@@ -17,8 +18,7 @@ export interface PatternOptions {
 /** Names a key, a field, a lock or an owner. `42` and `'42'` are the same. */
 export type PatternKey = string | number | bigint
 
-export const MAX_KEY_LENGTH = 16_000
-export const MAX_VALUE_LENGTH = 2 ** 24
+const MAX_VALUE_LENGTH = 2 ** 24
 
 /** Checks the options that all patterns have, and that there are no others but `own`. */
 export function checkPatternOptions(factory: string, options: PatternOptions, own: string[]): void {

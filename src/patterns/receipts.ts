@@ -4,7 +4,7 @@ import { randomText } from './secrets.js'
 
 const MAX_RECEIPT_MS = 300_000
 
-export interface Guarded {
+export interface GuardedScript extends Script {
   /** The same work without a receipt, for a link that never resends. */
   readonly unguarded?: Script
 }
@@ -13,7 +13,7 @@ export interface Guarded {
  * Makes a script safe to resend: a second run changes nothing, and gives the first run's answer. It must be
  * run by `Receipts`, which adds one key and two arguments that the body does not see.
  */
-export function once(body: string): Script & Guarded {
+export function once(body: string): GuardedScript {
   return {
     unguarded: { source: body },
     source: `
@@ -61,7 +61,7 @@ export class Receipts {
    * `prefix` puts the receipt in the slot of `keys`; both arrays are taken over. The receipt outlasts the
    * caller's wait and, up to five minutes, the `effectMs` for which a second run could do harm.
    */
-  run(script: Script & Guarded, prefix: string, keys: string[], args: string[], effectMs: number) {
+  run(script: GuardedScript, prefix: string, keys: string[], args: string[], effectMs: number) {
     const { link } = this
     // On a Cluster the receipt's key also makes a script wait out a slot that is half moved.
     const needsReceipt = link.mayResend || link.topology !== 'single'

@@ -16,7 +16,7 @@ export interface GateOptions<Request> {
 }
 
 /** The headers are lists, so the middleware adds to those of a limiter before it. */
-export interface Ruling {
+interface Ruling {
   readonly result: RateLimitResult
   /** The value of `RateLimit-Policy`. */
   readonly policy: string

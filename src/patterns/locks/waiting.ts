@@ -1,7 +1,7 @@
 import { type Clock, setTimer } from '../../time/clock.js'
 
 /** One caller's place in line for a lock. */
-export class Waiter {
+class Waiter {
   private isWoken = false
   private resume: (() => void) | undefined = undefined
 

@@ -1,3 +1,4 @@
+import { MAX_KEY_LENGTH } from '../../cache/keys.js'
 import { KeyError, OptionError, ValueError } from '../../errors.js'
 import { checkName, checkOptionNames, describeKind } from '../../options.js'
 import { escapeKey } from '../../redis/keys.js'
@@ -7,7 +8,6 @@ import {
   checkKey,
   checkPatternOptions,
   checkValueLength,
-  MAX_KEY_LENGTH,
   type PatternKey,
   type PatternOptions,
 } from '../arguments.js'
