@@ -92,7 +92,7 @@ describe.concurrent('Sentinel', () => {
   test.for(['running', 'dead'])(
     'calls and subscriptions move on from a %s primary',
     async (state, context) => {
-      const sentinel = await startSentinel({ downAfterMs: 60_000 })
+      const sentinel = await startSentinel()
       const onEach = await connectAll(context, sentinel, QUICK)
       const news = new Map<string, any>(await onEach(({ link, name }) => [name, listen(link, name)]))
       await onEach(({ name }) => news.get(name).untilLive())

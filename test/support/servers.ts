@@ -227,15 +227,15 @@ function reshape(nodes: ServerNode[]) {
 }
 
 /** A primary, a replica and one sentinel. `port` is the sentinel's, and `name` is the primary's name there. */
-export function startSentinel(options: ServerOptions & { downAfterMs?: number } = {}) {
-  const { flavor = 'redis8', args = [], downAfterMs = 5000 } = options
+export function startSentinel({ flavor = 'redis8', args = [] }: ServerOptions = {}) {
   return assemble(async (start) => {
     const primary = await start({ flavor, args: () => [...DATA_ARGS, ...args] })
     const replicaArgs = () => [...DATA_ARGS, '--replicaof', HOST, String(primary.port), ...args]
     const nodes = [primary, await start({ flavor, args: replicaArgs })]
     const config = [
       `sentinel monitor ${SENTINEL_NAME} ${HOST} ${primary.port} 1`,
-      `sentinel down-after-milliseconds ${SENTINEL_NAME} ${downAfterMs}`,
+      // Only `failover` replaces the primary, however slow that is to answer.
+      `sentinel down-after-milliseconds ${SENTINEL_NAME} 120000`,
       `sentinel failover-timeout ${SENTINEL_NAME} 5000`,
     ].join('\n')
     await until('the replica has synced', () => hasSynced(nodes[1]!))
