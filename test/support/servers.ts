@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import type { Redis } from 'ioredis'
 import { allFlavors, type Flavor, serverCommand } from '../../scripts/install-servers.js'
-import { HOST, randomPort, ServerNode, until } from './server-node.js'
+import { HOST, nextPort, ServerNode, until } from './server-node.js'
 
 export { type Flavor, HOST, ServerNode, until }
 
@@ -130,7 +130,7 @@ export function startCluster(options: ServerOptions & { replicas?: number | bool
   const { flavor = 'redis8', args = [], replicas = 0 } = options
   const clusterArgs = () => [
     ...DATA_ARGS,
-    ...`--cluster-enabled yes --cluster-port ${randomPort()} --cluster-require-full-coverage no`.split(' '),
+    ...`--cluster-enabled yes --cluster-port ${nextPort()} --cluster-require-full-coverage no`.split(' '),
     // A replica is listed in CLUSTER SLOTS only once it has received something.
     ...'--repl-ping-replica-period 1 --cluster-allow-replica-migration no'.split(' '),
     ...(flavor === 'redis7' ? [] : ['--cluster-ping-interval', '200']),
@@ -227,15 +227,15 @@ function reshape(nodes: ServerNode[]) {
 }
 
 /** A primary, a replica and one sentinel. `port` is the sentinel's, and `name` is the primary's name there. */
-export function startSentinel(options: ServerOptions & { downAfterMs?: number } = {}) {
-  const { flavor = 'redis8', args = [], downAfterMs = 5000 } = options
+export function startSentinel({ flavor = 'redis8', args = [] }: ServerOptions = {}) {
   return assemble(async (start) => {
     const primary = await start({ flavor, args: () => [...DATA_ARGS, ...args] })
     const replicaArgs = () => [...DATA_ARGS, '--replicaof', HOST, String(primary.port), ...args]
     const nodes = [primary, await start({ flavor, args: replicaArgs })]
     const config = [
       `sentinel monitor ${SENTINEL_NAME} ${HOST} ${primary.port} 1`,
-      `sentinel down-after-milliseconds ${SENTINEL_NAME} ${downAfterMs}`,
+      // Only `failover` replaces the primary, however slow that is to answer.
+      `sentinel down-after-milliseconds ${SENTINEL_NAME} 120000`,
       `sentinel failover-timeout ${SENTINEL_NAME} 5000`,
     ].join('\n')
     await until('the replica has synced', () => hasSynced(nodes[1]!))
@@ -264,8 +264,10 @@ export function startSentinel(options: ServerOptions & { downAfterMs?: number } 
         // The sentinel may already have replaced a primary that is dead.
         const old = nodes.find((node) => node.state !== 'running') ?? (await primaryNode())
         await until('the sentinel has promoted the replica', async () => {
+          // A request that arrived just after a failover had ended would promote the old primary again.
+          const isUnderWay = String(await ask('master', SENTINEL_NAME)).includes('failover_in_progress')
           if ((await primaryNode()) !== old) return true
-          await ask('failover', SENTINEL_NAME)
+          if (!isUnderWay) await ask('failover', SENTINEL_NAME)
           return false
         })
         if (old.state === 'running') await until('the old primary follows', () => hasSynced(old))
