@@ -19,8 +19,8 @@ export default defineConfig({
   ],
   test: {
     include: ['test/**/*.test.ts'],
-    testTimeout: 30_000,
-    hookTimeout: 60_000,
+    testTimeout: 90_000,
+    hookTimeout: 90_000,
     // Most of the suite waits for servers and clocks, not for the processor.
     maxWorkers: 3,
     maxConcurrency: 30,

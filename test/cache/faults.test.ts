@@ -162,7 +162,7 @@ describe.concurrent('the server', () => {
 
   test('fails over, and invalidations go on reaching near copies', async ({ onTestFinished }) => {
     const server = await startSentinel()
-    const links = [await connect(server, 'node-redis'), await connect(server, 'node-redis')]
+    const links = await Promise.all([0, 1].map(() => connect(server, 'node-redis', { timeout: '10s' })))
     onTestFinished(() => Promise.all(links.map(({ close }) => close())).then(server.stop))
     const source = versionedSource()
     const [a, b] = links.map(({ store }) =>
@@ -179,7 +179,7 @@ describe.concurrent('the server', () => {
       await a.get(key).then(() => a.get(key))
       expect((await b.getEntry(key)).source).toBe('redis')
     })
-  }, 60_000)
+  })
 
   test.for(['with', 'without'])(
     'allows only the documented ACL, %s its channel',

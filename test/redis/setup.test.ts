@@ -147,8 +147,10 @@ test('an unknown event is refused, and a listener that throws harms no call', as
   store.on('store-error', () => {
     throw bug
   })
+  store.on('store-error', () => Promise.reject(bug))
   await failureOf(store.link.command('k', 'nonsense', ['hunter2']))
-  expect(warnings.mock.calls).toEqual([[bug]])
+  await until('both have warned', () => warnings.mock.calls.length === 2)
+  expect(warnings.mock.calls).toEqual([[bug], [bug]])
   expect(printed(store)).not.toContain('hunter2')
 })
 
