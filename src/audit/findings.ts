@@ -5,7 +5,7 @@ import { type Finding, type PatternSummary, RULES } from './result.js'
 import { extendedTtls, overBudget, withoutTtl } from './ttl-findings.js'
 import { unitMistakes } from './unit-mistakes.js'
 
-export const DEFAULT_CLIFF_KEYS = 500
+const DEFAULT_CLIFF_KEYS = 500
 
 export interface Circumstances {
   /** Since 1970. */

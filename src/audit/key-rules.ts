@@ -1,9 +1,8 @@
 import { type Policy, resolveResource } from '../cache/apply-policy.js'
+import { FENCE_MS, LEASE_MS } from '../cache/redis/lua-head.js'
 import { escapeName } from '../redis/keys.js'
 import { parseDuration } from '../time/duration.js'
 
-/** The longest that a lease or a write fence keeps one of our own entries. */
-const LEASE_MS = 10_000
 const MAX_OWN_PATTERNS = 2000
 
 /** What the policy, or our own key layout, says about the keys of one pattern. */
@@ -19,6 +18,7 @@ export interface KeyRule {
 export interface Resource {
   name: string
   budgetMs: number
+  lagMs: number
   /** The longest TTL that is in order. */
   limitMs: number
   isStrong: boolean
@@ -50,9 +50,10 @@ function readResource(policy: Policy, name: string): Resource {
     consistency,
     jitter,
   } = resolveResource(policy, name) ?? {}
-  const budgetMs = parseDuration('maxStaleness', maxStaleness) - parseDuration('lag', lag)
+  const lagMs = parseDuration('lag', lag)
+  const budgetMs = parseDuration('maxStaleness', maxStaleness) - lagMs
   const limitMs = budgetMs + parseDuration('staleIfError', staleIfError)
-  return { name, budgetMs, limitMs, isStrong: consistency === 'strong', hasJitter: jitter !== 'off' }
+  return { name, budgetMs, lagMs, limitMs, isStrong: consistency === 'strong', hasJitter: jitter !== 'off' }
 }
 
 const firstField = (text: string) => text.slice(0, text.indexOf(':') + 1)
@@ -74,7 +75,8 @@ export class KeyRules {
       add(keys, { resource })
       this.resourcesByKeyName.set(escapeName(name), {
         ...resource,
-        limitMs: Math.max(resource.limitMs, LEASE_MS),
+        // Our own keys also hold write fences, and remember an invalidation until the source has caught up.
+        limitMs: Math.max(resource.limitMs, FENCE_MS, resource.lagMs + LEASE_MS),
       })
     }
     add(policy.permanent, { isPermanent: true })
