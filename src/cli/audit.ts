@@ -1,12 +1,11 @@
-import { accessSync, constants, readFileSync, writeFileSync } from 'node:fs'
-import { dirname } from 'node:path'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { type Command, Option } from 'commander'
 import { OptionError } from '../errors.js'
-import { checkCount } from '../options.js'
 import { parseUrl } from '../redis/drivers/url.js'
 import { auditText } from '../report/audit.js'
 import { jsonText, plural } from '../report/terminal.js'
 import { parseLifetime } from '../time/duration.js'
+import { checkPagePath, optional, parseCount } from './flags.js'
 
 interface Flags {
   policy?: string
@@ -44,20 +43,17 @@ function endpointOf(url: string, { tlsCa, tlsCert, tlsKey }: Flags) {
   }
 }
 
-const toCount = (flag: string, text: string) => checkCount(flag, /^\d+$/.test(text) ? Number(text) : text)
-
 async function run(url: string, flags: Flags): Promise<void> {
   const endpoint = endpointOf(url, flags)
   const options = {
-    keysPerSecond: flags.throttle ? toCount('--rate', flags.rate) : Infinity,
+    keysPerSecond: flags.throttle ? parseCount('--rate', flags.rate) : Infinity,
     timeoutMs: parseLifetime('--timeout', flags.timeout),
-    watchMs: flags.watch === undefined ? undefined : parseLifetime('--watch', flags.watch),
-    cliffKeys: flags.cliffKeys === undefined ? undefined : toCount('--cliff-keys', flags.cliffKeys),
+    watchMs: optional('--watch', flags.watch, parseLifetime),
+    cliffKeys: optional('--cliff-keys', flags.cliffKeys, parseCount),
     policy:
       flags.policy === undefined ? undefined : (await import('../config/index.js')).loadPolicy(flags.policy),
   }
-  // A scan can take long, so a mistyped folder should show now.
-  if (flags.html) accessSync(dirname(flags.html), constants.W_OK)
+  if (flags.html) await checkPagePath(flags.html, 'the policy file', flags.policy)
 
   const [{ audit }, { startProgress }] = await Promise.all([
     import('../audit/index.js'),

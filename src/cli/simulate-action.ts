@@ -1,7 +1,6 @@
-import { access, constants, realpath, writeFile } from 'node:fs/promises'
-import { dirname } from 'node:path'
+import { writeFile } from 'node:fs/promises'
 import { OptionError } from '../errors.js'
-import { checkCount, describe, parseShare, suggest } from '../options.js'
+import { describe, parseShare, suggest } from '../options.js'
 import { type SimulationReport, simulationJson, simulationText, traceNotes } from '../report/simulation.js'
 import { plural, printable } from '../report/terminal.js'
 import type { TimeUnit } from '../simulate/formats/timestamp.js'
@@ -14,6 +13,7 @@ import { MAX_KEYS } from '../simulate/source.js'
 import { parseSample, TraceError } from '../simulate/trace.js'
 import { openTraceFile } from '../simulate/trace-file.js'
 import { parseDuration, parseLifetime } from '../time/duration.js'
+import { checkPagePath, optional, parseCount } from './flags.js'
 import { startProgress } from './progress.js'
 
 export interface SimulateFlags {
@@ -37,13 +37,6 @@ export interface SimulateFlags {
 }
 
 const FINDINGS = 1
-
-function optional<T>(label: string, text: string | undefined, parse: (label: string, text: string) => T) {
-  return text === undefined ? undefined : parse(label, text)
-}
-
-const countUpTo = (max: number) => (label: string, text: string) =>
-  checkCount(label, /^\d+$/.test(text) ? Number(text) : text, max)
 
 function parsePolicyNames(list: string): PolicyName[] {
   const names = list.split(',').map((name) => name.trim().toLowerCase())
@@ -78,20 +71,10 @@ function simulateOptions(flags: SimulateFlags) {
     curvePoints: curvePoints(flags),
     changesEveryMs: optional('--changes-every', flags.changesEvery, parseLifetime),
     invalidateOnWrite: flags.invalidateOnWrite,
-    maxEntries: optional('--max-entries', flags.maxEntries, countUpTo(MAX_KEYS)),
+    maxEntries: optional('--max-entries', flags.maxEntries, (flag, text) => parseCount(flag, text, MAX_KEYS)),
     warmUpMs: optional('--warm-up', flags.warmUp, parseDuration),
-    seed: countUpTo(2 ** 32)('--seed', flags.seed),
+    seed: parseCount('--seed', flags.seed, 2 ** 32),
   } satisfies SimulateOptions
-}
-
-/** Fails before a long replay rather than after it, and never lets the page replace the trace. */
-async function checkPagePath(html: string, tracePath: string | undefined): Promise<void> {
-  await access(dirname(html), constants.W_OK)
-  const [page, trace] = await Promise.all(
-    [html, tracePath ?? ''].map((path) => realpath(path).catch(() => {})),
-  )
-  if (page !== undefined && page === trace)
-    throw new OptionError('--html names the trace. Choose another file.')
 }
 
 async function openTrace(path: string, flags: SimulateFlags) {
@@ -125,7 +108,7 @@ async function buildReport(path: string | undefined, given: SimulateFlags): Prom
   const flags = { ...scenario?.defaults, ...given }
   const target = optional('--target-stale-ratio', flags.targetStaleRatio, parseShare)
   const options = simulateOptions(flags)
-  if (flags.html !== undefined) await checkPagePath(flags.html, path)
+  if (flags.html !== undefined) await checkPagePath(flags.html, 'the trace', path)
   const input = scenario
     ? openScenario(String(flags.scenario), scenario, options.seed)
     : await openTrace(path ?? '-', flags)

@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Cluster } from 'ioredis'
@@ -13,7 +13,7 @@ import { openPage } from '../support/browser.js'
 import { stalebound } from '../support/cli.js'
 import { startRelay } from '../support/relay.js'
 import { availableFlavors, HOST, startCluster, startRedis, until } from '../support/servers.js'
-import { between, brief, HOUR, MINUTE, times } from './keyspaces.js'
+import { between, brief, HOUR, MINUTE, SECOND, times } from './keyspaces.js'
 
 const PASSWORD = 'hunter-two'
 const folder = mkdtempSync(join(tmpdir(), 'stalebound-audit-'))
@@ -35,7 +35,8 @@ const run = (url: string, options = {}) =>
   audit(parseUrl(url, undefined), { keysPerSecond: Infinity, timeoutMs: 20_000, ...options })
 
 async function plant(client) {
-  const cliffAt = Date.now() + HOUR / 2
+  // Late in one bar of the page's forecast, so that it is still in that bar if the audit starts a minute on.
+  const cliffAt = Date.now() + 1875 * SECOND
   await Promise.all([
     ...times(1500, (i) => client.set(`user:${i}:cart`, 'private value', 'PX', between(HOUR, 2 * HOUR))),
     ...times(600, (i) => client.set(`price:${i}`, 'x', 'PXAT', cliffAt)),
@@ -95,6 +96,7 @@ test.each(['server', 'cluster'])('our own cache and patterns give no finding on 
     resources: {
       product: { maxStaleness: '1h', staleIfError: '5m' },
       stock: { maxStaleness: '2s', consistency: 'strong' as const },
+      rating: { maxStaleness: '10m', lag: '9m' },
     },
   }
   const store = redisStore(url, { timeout: '20s' })
@@ -108,8 +110,12 @@ test.each(['server', 'cluster'])('our own cache and patterns give no finding on 
   await createKeyspace({ store, prefix: 'tmp:' }).increment('visits', { ttl: '1h' })
   const ids = await Promise.all(times(600, (i) => sessions.create({}, { owner: `user:${i}` })))
   await Promise.all(times(600, (i) => limiter.consume(`user:${i}`)))
-  await products.getMany(times(3000, (i) => i))
-  await until('the entries are stored', async () => (await keys()).length > 4200)
+  // A stalled machine can lose a batch its leases, and then it is loaded again.
+  await until('the entries are stored', async () => {
+    await products.getMany(times(3000, (i) => i))
+    return (await keys()).length > 4200
+  })
+  await cache.resource('rating', { load: (id: number) => id }).invalidate(1)
   await cache.invalidateTag('shelf:1')
 
   let isBusy = true
@@ -205,7 +211,7 @@ test('the throttle keeps to its rate, and saves up no burst', async () => {
   expect(keys).toBeLessThanOrEqual(1100)
 })
 
-describe('the command', () => {
+describe('the command', { timeout: 120_000 }, () => {
   const patient = ['--timeout', '20s']
 
   test('keeps hostile keys as text and secrets to itself, in the terminal and on the page', async () => {
@@ -262,6 +268,17 @@ describe('the command', () => {
     expect(status).toBe(0)
     await expect(run(secure.url)).rejects.toThrow('--tls-ca')
     await expect(run(secure.url.replace('rediss', 'redis'))).rejects.toThrow('use rediss://')
+  })
+
+  test('refuses, before it scans, a page that would replace the policy or is a folder', async () => {
+    const policy = join(folder, 'policy.yaml')
+    writeFileSync(policy, 'permanent: []')
+    const writingTo = (page) => stalebound(['audit', server.url, '--policy', policy, '--html', page])
+    expect(await Promise.all([policy, folder].map(writingTo))).toEqual([
+      { status: 2, stdout: '', stderr: expect.stringContaining('--html names the policy file') },
+      { status: 2, stdout: '', stderr: expect.stringContaining('--html names a folder') },
+    ])
+    expect(readFileSync(policy, 'utf8')).toBe('permanent: []')
   })
 
   test('gives one line for a wrong password, without the password', async () => {
