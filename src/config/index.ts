@@ -89,6 +89,9 @@ export function loadPolicy(path: string | URL): Policy {
     new PolicyError(file, lineCounter.linePos(offset).line, problem)
 
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: 'error' })
+  // Decoding has replaced the bytes, so a name or pattern would silently match nothing.
+  if (text.includes('\ufffd'))
+    throw refuse(text.indexOf('\ufffd'), 'this is not UTF-8 text. Save it as UTF-8.')
   const [error] = document.errors
   if (error?.code === 'RESOURCE_EXHAUSTION') throw refuse(error.pos[0], 'this is nested too deeply.')
   const alias = firstLooseAlias(document)

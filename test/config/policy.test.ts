@@ -76,6 +76,7 @@ test.each([
   ['{\n  "resources": {\n    "a": { "maxStaleness": 5 }\n  }\n}', 3, 'no unit'],
   ['', 1, 'it is empty'],
   [Buffer.from(STARTER, 'utf16le'), undefined, 'Save it as UTF-8'],
+  [Buffer.from('resources:\n  café: { maxStaleness: 1m }', 'latin1'), 2, 'Save it as UTF-8'],
 ])('%j is refused at line %s', (text, line, words) => {
   expect(() => load(text)).toThrow(
     expect.objectContaining({ code: 'INVALID_POLICY', line, message: expect.stringContaining(words) }),
