@@ -198,6 +198,10 @@ describe('MONITOR', () => {
     ['setex k 10 v', 11, 0],
     ['set k v exat 20', 19, 1],
     ['set k v', 99, 1],
+    ['set k v EX 10;set k v', 11, 2],
+    ['set k v EX 10;set k v KEEPTTL', 11, 1],
+    ['set k v EX 10;getex k EX 20', 11, 1],
+    ['rpush k ex', 11, 1],
     ['hset k f v;expire k 10', 11, 0],
     ['set k v;flushall', 2, 0],
   ])('after "%s", a get and a set at %i s show %i change', async (fill, second, changes) => {

@@ -38,15 +38,24 @@ function splitWords(line: string, from: number): string[] {
   return words
 }
 
+/** The commands that replace a key whole, and so drop its lifetime unless they give one. */
+const REPLACING = new Set(['set', 'getset', 'mset'])
+/** Where the options start among the arguments, for commands that give a lifetime as one. */
+const OPTIONS_FROM = new Map(Object.entries({ set: 2, getex: 1 }))
+
+/** When the command makes its key expire. Undefined if it leaves that as it is. */
 function expiryOf(command: string, args: string[], timeMs: number): number | undefined {
-  const words = command === 'set' ? args.slice(2) : [command, ...args.slice(1, 2)]
+  const optionsFrom = OPTIONS_FROM.get(command)
+  const words = optionsFrom === undefined ? [command] : args.slice(optionsFrom)
   for (const [i, word] of words.entries()) {
+    const amount = Number(optionsFrom === undefined ? args[1] : words[i + 1])
+    if (word.toLowerCase() === 'keepttl') return undefined
     const ttlUnitMs = TTL_UNITS.get(word.toLowerCase())
     const deadlineUnitMs = DEADLINE_UNITS.get(word.toLowerCase())
-    if (ttlUnitMs) return timeMs + Number(words[i + 1]) * ttlUnitMs
-    if (deadlineUnitMs) return Number(words[i + 1]) * deadlineUnitMs
+    if (ttlUnitMs) return timeMs + amount * ttlUnitMs
+    if (deadlineUnitMs) return amount * deadlineUnitMs
   }
-  return undefined
+  return REPLACING.has(command) ? Infinity : undefined
 }
 
 /** MONITOR shows no replies. So a read is taken to have missed, unless the key was seen set and is still live. */
@@ -72,6 +81,7 @@ class Server {
         if (isLive) this.expiries.set(key, expiryMs ?? Infinity)
         this.context.ignore('other commands')
       } else if (meaning === 'read') {
+        if (isLive && expiryMs !== undefined) this.expiries.set(key, expiryMs)
         if (isLive) this.refills.hit(key)
         else this.refills.missed(key, timeMs)
         this.context.emit(timeMs, 'read', key)
