@@ -31,7 +31,9 @@ const env = {
 }
 const ports = await Promise.all(
   Array.from({ length: redis ? 3 : 1 }, async () => {
-    const [address] = await once(fork(new URL('api.ts', import.meta.url), { env }), 'message')
+    // Detached, so that Ctrl+C reaches only this process. Each ends when this one does.
+    const api = fork(new URL('api.ts', import.meta.url), { env, detached: true })
+    const [address] = await once(api, 'message')
     return address.port as number
   }),
 )
@@ -41,6 +43,10 @@ const anyProductUrl = () =>
   `http://127.0.0.1:${ports[Math.floor(Math.random() * ports.length)]}/products/${popularId()}`
 const seen = { reads: 0, hits: 0, failures: 0, oldestAgeMs: 0 }
 let isOver = false
+// Ctrl+C ends the traffic early, and still gives the report.
+process.once('SIGINT', () => {
+  isOver = true
+})
 
 async function shop() {
   for (; !isOver; await sleep(10)) {
@@ -66,7 +72,7 @@ console.log(
   `A product API in ${redis ? '3 processes on Redis' : 'one process'}, over a source that takes ${QUERY_MS} ms.\n`,
 )
 const traffic = Promise.all([changePrices(), ...Array.from({ length: 8 }, shop)])
-for (let second = 1; second <= seconds; second++) {
+for (let second = 1; second <= seconds && !isOver; second++) {
   await sleep(1000)
   console.log(
     `${`${second}s`.padStart(4)}  ${seen.reads} reads, ${database.counts.loads} loads, oldest ${seen.oldestAgeMs} ms`,
