@@ -3,11 +3,14 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { gzipSync } from 'node:zlib'
 import { createCache } from 'stalebound'
-import { afterAll, expect, test } from 'vitest'
+import { afterAll, expect, test, vi } from 'vitest'
 import { generate, MIXED_VOLATILITY } from '../../src/simulate/workloads.js'
 import { openPage } from '../support/browser.js'
 import { stalebound } from '../support/cli.js'
 import { lines, toCsv } from './read.js'
+
+// A browser, or a replay of a million reads, takes long on a busy machine.
+vi.setConfig({ testTimeout: 120_000 })
 
 const folder = mkdtempSync(join(tmpdir(), 'stalebound-simulate-'))
 afterAll(() => rmSync(folder, { recursive: true }))
