@@ -41,7 +41,8 @@ async function untilReplicated(server: TestServer): Promise<void> {
     const hasCaughtUp = async () => {
       const needed = offsets.get(Number(await infoField(replica, 'replication', 'master_port'))) ?? Infinity
       const isLinked = (await infoField(replica, 'replication', 'master_link_status')) === 'up'
-      return (isLinked && (await offsetOf(replica)) >= needed) || !(await sleep(40, true))
+      if (isLinked && (await offsetOf(replica)) >= needed) return true
+      return sleep(40, false)
     }
     await until('a replica has caught up', hasCaughtUp, PATIENCE_MS)
   }

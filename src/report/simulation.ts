@@ -35,7 +35,7 @@ export function overview({ reads, writes, keys, durationMs, budgetMs }: Simulati
   )
 }
 
-export function recommendedResult({ policies, curve, recommendation }: SimulationReport): PolicyResult {
+function recommendedResult({ policies, curve, recommendation }: SimulationReport): PolicyResult {
   return [...policies, ...curve].find(({ name }) => name === recommendation.policy) as PolicyResult
 }
 

@@ -49,8 +49,8 @@ export function formatCount(count: number): string {
 }
 
 /** `1 key`, `2,500 keys` */
-export function plural(count: number, noun: string, nouns = `${noun}s`): string {
-  return `${formatCount(count)} ${count === 1 ? noun : nouns}`
+export function plural(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`
 }
 
 /** `68.4%` or `0.035%`. Only none is `0%`, and only all is `100%`. */

@@ -26,11 +26,3 @@ export function fixedLoadsAt(curve: readonly Point[], staleReads: number): numbe
     staleReads,
   )
 }
-
-/** The stale reads of the fixed TTL that needs `loads`. Undefined beyond the ends of the curve. */
-export function fixedStaleReadsAt(curve: readonly Point[], loads: number): number | undefined {
-  return interpolate(
-    curve.map((point) => [point.loads, point.staleReads ?? 0]),
-    loads,
-  )
-}

@@ -10,7 +10,7 @@ export interface Policy {
 export const POLICY_NAMES = ['fixed', 'jitter', 'level', 'heat', 'learned'] as const
 export type PolicyName = (typeof POLICY_NAMES)[number]
 
-export const DEFAULT_TARGET = '1%'
+const DEFAULT_TARGET = '1%'
 
 export interface PolicySettings {
   budgetMs: number

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { fixedLoadsAt, fixedStaleReadsAt } from '../../src/simulate/curve.js'
+import { fixedLoadsAt } from '../../src/simulate/curve.js'
 import { fixedTtlPolicy, namedPolicy } from '../../src/simulate/policies.js'
 import { recommend } from '../../src/simulate/recommend.js'
 
@@ -66,7 +66,5 @@ test('where nothing meets the target, it says so and picks the freshest', () => 
 test('the curve is read on logarithmic scales, and not beyond its ends', () => {
   const { curve } = simulation({}, CURVE)
   expect(fixedLoadsAt(curve, 500) / 20_000).toBeCloseTo(1, 2)
-  expect(fixedStaleReadsAt(curve, 20_000) / 500).toBeCloseTo(1, 2)
   expect([fixedLoadsAt(curve, 100), fixedLoadsAt(curve, 50_000)]).toEqual([undefined, 1000])
-  expect(fixedStaleReadsAt(curve, 50_000)).toBeUndefined()
 })
