@@ -29,11 +29,7 @@ export interface Run {
 /** The servers never fail over by themselves, so that the history knows of every failover. */
 async function startServers(kind: ServerKind): Promise<TestServer> {
   if (kind === 'cluster') return startCluster({ replicas: 1, args: ['--cluster-node-timeout', '120000'] })
-  const server = await startServer(kind)
-  if (server.kind === 'sentinel') {
-    await server.sentinels[0]?.admin.call('sentinel', 'set', server.name, 'down-after-milliseconds', 120_000)
-  }
-  return server
+  return startServer(kind)
 }
 
 /** The workload and the faults, on one topology. */

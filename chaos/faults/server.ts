@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import {
   type ClusterServer,
+  primariesOf,
   type SentinelServer,
   type ServerNode,
   type TestServer,
@@ -19,11 +20,6 @@ const EVICTION_POLICIES = ['allkeys', 'volatile']
   .flatMap((scope) => ['lru', 'lfu', 'random'].map((order) => `${scope}-${order}`))
   .concat('volatile-ttl')
 
-async function primariesOf({ nodes }: TestServer): Promise<ServerNode[]> {
-  const isPrimary = await Promise.all(nodes.map((node) => node.isPrimary()))
-  return nodes.filter((_, i) => isPrimary[i])
-}
-
 /** Waits until each shard has one primary, and each replica has all that its primary had at the call. */
 async function untilReplicated(server: TestServer): Promise<void> {
   const offsetOf = async (node: ServerNode) =>
@@ -31,10 +27,10 @@ async function untilReplicated(server: TestServer): Promise<void> {
   const shards = server.kind === 'cluster' ? 3 : 1
   await until(
     'each shard has one primary',
-    async () => (await primariesOf(server)).length === shards,
+    async () => (await primariesOf(server.nodes)).length === shards,
     PATIENCE_MS,
   )
-  const primaries = await primariesOf(server)
+  const primaries = await primariesOf(server.nodes)
   const offsets = new Map<number, number>()
   for (const primary of primaries) offsets.set(primary.port, await offsetOf(primary))
   for (const replica of server.nodes.filter((node) => !primaries.includes(node))) {
@@ -60,7 +56,7 @@ async function limitMemory(
 }
 
 function commonFaults(round: Round): Record<string, Fault> {
-  const anyPrimary = async (dice: Dice) => dice.pick(await primariesOf(round.server))
+  const anyPrimary = async (dice: Dice) => dice.pick(await primariesOf(round.server.nodes))
   return {
     async 'stopped server'(dice) {
       const node = await anyPrimary(dice)
@@ -85,7 +81,7 @@ function commonFaults(round: Round): Record<string, Fault> {
 
 function restartFault(round: Round): Fault {
   return async (dice) => {
-    const node = dice.pick(await primariesOf(round.server))
+    const node = dice.pick(await primariesOf(round.server.nodes))
     await round.upheaval('restart', async () => {
       await node.kill()
       await sleep(dice.between(0, 800))
@@ -116,7 +112,7 @@ function migrationFault(round: Round, server: ClusterServer): Fault {
       const isUp = async () => (await node.admin.cluster('INFO')).includes('cluster_state:ok')
       await until('the cluster is up', isUp, PATIENCE_MS)
     }
-    const { admin } = dice.pick(await primariesOf(server))
+    const { admin } = dice.pick(await primariesOf(server.nodes))
     const slot = Number(await admin.cluster('KEYSLOT', (await admin.randomkey()) ?? ''))
     await round.upheaval('migration', () => server.migrateSlot(slot, () => sleep(dice.between(50, 600))))
   }

@@ -44,7 +44,7 @@ export async function availableFlavors(): Promise<Flavor[]> {
   return (await Promise.all(allFlavors.map(check))).flat()
 }
 
-async function primariesOf(nodes: ServerNode[]): Promise<ServerNode[]> {
+export async function primariesOf(nodes: ServerNode[]): Promise<ServerNode[]> {
   const isPrimary = await Promise.all(nodes.map((node) => node.isPrimary()))
   return nodes.filter((_, i) => isPrimary[i])
 }
