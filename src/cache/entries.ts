@@ -70,14 +70,14 @@ export class Entries {
   }
 
   /** Stores a value that no invalidation has overtaken. `limit` ends even `staleIfError`. */
-  keep(key: TableKey, snapshot: Snapshot, now: number, trust?: Trust, limit = Infinity): void {
+  keep(key: TableKey, snapshot: Snapshot, now: number, trust?: Trust, limit = Infinity): boolean {
     const { table, settings } = this
     const { since, tracker, bytes, inheritedMs } = snapshot
     const goneAt = Math.min(limit, this.lagWindowEnd(key, snapshot))
     const expiresAt = Math.min(snapshot.expiresAt, goneAt)
     const keptUntil =
       settings.graceMs > 0 ? Math.min(goneAt, since + settings.budgetMs + settings.graceMs) : expiresAt
-    if (keptUntil <= now) return
+    if (keptUntil <= now) return false
 
     let details: Details | undefined
     if (snapshot.tags || tracker || bytes > 0 || inheritedMs > 0 || keptUntil !== expiresAt) {
@@ -101,14 +101,25 @@ export class Entries {
     }
     if (!table.set(key, snapshot.value, now, keptUntil, details)) {
       this.meter.oversized(key, bytes, settings.maxBytes ?? 0)
-      return
+      return false
     }
     table.setAge(since, Math.max(0, expiresAt - since - snapshot.leadMs))
     if (tracker) this.planReview(snapshot, now)
+    return true
+  }
+
+  /** Like `drop` and then `keep`, but in the same row. */
+  replace(key: TableKey, snapshot: Snapshot): void {
+    this.noteChange(key)
+    if (!this.keep(key, snapshot, snapshot.since)) this.table.delete(key)
   }
 
   drop(key: TableKey): void {
     this.table.delete(key)
+    this.noteChange(key)
+  }
+
+  private noteChange(key: TableKey): void {
     if (this.recentChanges === undefined) return
     const now = this.clock.now()
     // Too many changes to remember each: treat them as a change to every key.

@@ -5,6 +5,7 @@ import type { Trust } from '../policy/details.js'
 import { formatDuration } from '../time/duration.js'
 import type { Core } from './core.js'
 import type { Flights } from './flights.js'
+import { listOf } from './list.js'
 import type { Provenance } from './load.js'
 import type { LoadBatch } from './load-batch.js'
 import type { Read } from './read.js'
@@ -80,7 +81,7 @@ export class Flight {
   load(now: number): void {
     this.noteMiss()
     if (this.batch) this.batch.add(this)
-    else this.core.source.request([this], false, now)
+    else this.core.source.request(listOf(this), false, now)
   }
 
   loadStarted(now: number, order: number): void {

@@ -3,6 +3,7 @@ import { Caller, currentScope } from './caller.js'
 import type { Core } from './core.js'
 import { Flight } from './flight.js'
 import { Flights } from './flights.js'
+import { listOf } from './list.js'
 import type { LoadBatch } from './load-batch.js'
 import { type Answer, Read, type Terms } from './read.js'
 import { Claim } from './redis/claim.js'
@@ -75,7 +76,16 @@ export class Reader {
       flying.join(read)
       return
     }
-    const flight = new Flight(this.core, flights, arg, key, [read], caller.batch, undefined, caller.scope)
+    const flight = new Flight(
+      this.core,
+      flights,
+      arg,
+      key,
+      listOf(read),
+      caller.batch,
+      undefined,
+      caller.scope,
+    )
     flight.isSpoilt = this.core.writer.isFenced(key)
     // A write may commit at any moment, so under a fence a strong read cannot share a load.
     if (!flight.isSpoilt || !this.core.settings.isStrong) flights.add(flight)

@@ -1,5 +1,5 @@
 import { InvalidationError } from '../errors.js'
-import { mapKey } from '../memory/hash.js'
+import { KeyMap } from '../memory/key-map.js'
 import type { TableKey } from '../memory/table.js'
 import type { Trust } from '../policy/details.js'
 import type { Core } from './core.js'
@@ -15,12 +15,12 @@ interface Fence {
 
 /** Invalidations and writes. Each takes effect in this process at once, and then in Redis. */
 export class Writer {
-  private readonly fences = new Map<TableKey, Fence>()
+  private readonly fences = new KeyMap<Fence>()
 
   constructor(private readonly core: Core) {}
 
   isFenced(key: TableKey): boolean {
-    return this.fences.size > 0 && this.fences.has(mapKey(key))
+    return this.fences.get(key) !== undefined
   }
 
   /** Returns a promise only where there is something to wait for. */
@@ -38,7 +38,7 @@ export class Writer {
   }
 
   set(key: TableKey, arg: unknown, value: unknown): Promise<void> | undefined {
-    const { tier, entries, clock } = this.core
+    const { tier, meter, clock } = this.core
     const now = clock.now()
     let snapshot: Snapshot
     try {
@@ -47,10 +47,10 @@ export class Writer {
       // The old value is out of date even though the new one cannot be kept.
       return Promise.resolve(this.invalidate([key])).then(() => Promise.reject(error))
     }
-    this.announce(key, false)
-    if (tier) return tier.set(key, snapshot)
-    if (!this.isFenced(key)) entries.keep(key, snapshot, now)
-    return undefined
+    for (const { writer } of this.core.twins())
+      writer.overtake(key, writer === this && !tier ? snapshot : undefined)
+    meter.invalidated(key)
+    return tier?.set(key, snapshot)
   }
 
   writeThrough<Result>(key: TableKey, arg: unknown, change: () => Result | PromiseLike<Result>) {
@@ -94,14 +94,15 @@ export class Writer {
     }
   }
 
-  /** Drops the key's entry and cancels its loads, in this process only. */
-  forget(key: TableKey): void {
+  /** Drops the key's entry, or replaces it with `next`, and cancels its loads, in this process only. */
+  private overtake(key: TableKey, next?: Snapshot): void {
     const { entries, reader, tier } = this.core
-    entries.drop(key)
-    reader.cancel(key)
-    tier?.replacements.delete(mapKey(key))
-    const fence = this.fences.size > 0 && this.fences.get(mapKey(key))
+    const fence = this.fences.get(key)
     if (fence) fence.changes++
+    if (next && !fence) entries.replace(key, next)
+    else entries.drop(key)
+    reader.cancel(key)
+    tier?.replacements.delete(key)
   }
 
   forgetAll(): void {
@@ -114,7 +115,7 @@ export class Writer {
   /** A strategy that has been shown the new value already knows of the change. */
   private announce(key: TableKey, tellsStrategy: boolean): void {
     const { expiry, meter, clock } = this.core
-    for (const { writer } of this.core.twins()) writer.forget(key)
+    for (const { writer } of this.core.twins()) writer.overtake(key)
     if (tellsStrategy && expiry.strategy) expiry.known(key, clock.now())?.changed(clock.now())
     meter.invalidated(key)
   }
@@ -147,7 +148,7 @@ export class Writer {
     for (const key of keys) this.announce(key, snapshot === undefined)
     const key = keys[0] as TableKey
     // The two changes are this write's own start and end.
-    const written = () => (this.fences.get(mapKey(key))?.changes === 2 ? snapshot : undefined)
+    const written = () => (this.fences.get(key)?.changes === 2 ? snapshot : undefined)
     const keep = (trust?: Trust) => {
       if (snapshot && written()) this.core.entries.keep(key, snapshot, this.core.clock.now(), trust)
     }
@@ -156,15 +157,15 @@ export class Writer {
   }
 
   private raiseFence(key: TableKey): void {
-    const fence = this.fences.get(mapKey(key)) ?? { writers: 0, changes: 0 }
+    const fence = this.fences.get(key) ?? { writers: 0, changes: 0 }
     fence.writers++
-    this.fences.set(mapKey(key), fence)
-    this.forget(key)
+    this.fences.set(key, fence)
+    this.overtake(key)
   }
 
   private lowerFence(key: TableKey): void {
-    const fence = this.fences.get(mapKey(key)) as Fence
-    if (--fence.writers === 0) this.fences.delete(mapKey(key))
+    const fence = this.fences.get(key) as Fence
+    if (--fence.writers === 0) this.fences.delete(key)
     // Flights that began under the fence cache nothing, so later reads should not join them.
     this.core.reader.cancel(key)
   }

@@ -1,4 +1,3 @@
-import { mapKey } from '../../memory/hash.js'
 import type { TableKey } from '../../memory/table.js'
 import { nextOrder } from '../order.js'
 import type { Snapshot } from '../snapshot.js'
@@ -25,7 +24,7 @@ export class Replacement implements Operation {
   ) {
     this.token = tier.newToken()
     this.command = `seize\t${this.token}\t`
-    tier.replacements.set(mapKey(key), this)
+    tier.replacements.set(key, this)
   }
 
   done(result: string): void {
@@ -53,7 +52,7 @@ export class Replacement implements Operation {
   }
 
   private get isLatest(): boolean {
-    return this.tier.replacements.get(mapKey(this.key)) === this
+    return this.tier.replacements.get(this.key) === this
   }
 
   /** A later change by this process may have reached Redis first. */
@@ -65,6 +64,6 @@ export class Replacement implements Operation {
   }
 
   private leave(): void {
-    if (this.isLatest) this.tier.replacements.delete(mapKey(this.key))
+    if (this.isLatest) this.tier.replacements.delete(this.key)
   }
 }

@@ -1,3 +1,4 @@
+import { KeyMap } from '../../memory/key-map.js'
 import type { TableKey } from '../../memory/table.js'
 import type { Trust } from '../../policy/details.js'
 import { escapeName, partitionOf } from '../../redis/keys.js'
@@ -31,8 +32,8 @@ const ignore = () => {}
 export class RedisTier implements PeekListener {
   readonly keepsNearCopies: boolean
   readonly invalidationLagMs: number
-  /** The `set` calls under way that no later change of their key has overtaken, by `mapKey`. */
-  readonly replacements = new Map<TableKey, Replacement>()
+  /** The `set` calls under way that no later change of their key has overtaken. */
+  readonly replacements = new KeyMap<Replacement>()
   /** How many operations are waiting for the topology. Later ones must not pass them. */
   private unrouted = 0
   private lanes: Lane[] | undefined = undefined
