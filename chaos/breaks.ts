@@ -12,9 +12,9 @@ export const BREAKS: readonly Break[] = [
   {
     name: 'Lease checking',
     rule: 'invalidation',
-    file: 'src/cache/redis/lua-entries.ts',
+    file: 'src/cache/redis/lua-verbs.ts',
     find: 'local lease = takeLine(lines, LEASE .. token)',
-    replace: String.raw`local lease = takeLine(lines, LEASE .. token) or (epoch and { rest = epoch .. '\t' .. int(seq) .. '\t' .. int(nowMicros) })`,
+    replace: String.raw`local lease = takeLine(lines, LEASE .. token) or (offer and { rest = match(offer, '%w+\t%d+\t%d+', #BEFORE_VALUE + 15) })`,
   },
   {
     name: 'Age from load start',
@@ -33,7 +33,7 @@ export const BREAKS: readonly Break[] = [
   {
     name: 'Write fencing',
     rule: 'strong',
-    file: 'src/cache/redis/lua-entries.ts',
+    file: 'src/cache/redis/lua-verbs.ts',
     find: "if hasFence(lines) then return 'F' end",
     replace: '',
   },

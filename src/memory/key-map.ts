@@ -5,11 +5,12 @@ export class KeyMap<Value> {
   /** One entry is kept out of the Map, which rebuilds itself every few changes while it is small. */
   private firstKey: TableKey | undefined = undefined
   private first: Value | undefined = undefined
-  private readonly others = new Map<TableKey, Value>()
+  /** A Map's outgrown tables keep their values from the garbage collector, so each is in a box that is emptied. */
+  private readonly others = new Map<TableKey, { value: Value | undefined }>()
 
   get(key: TableKey): Value | undefined {
     if (this.isFirst(key)) return this.first
-    return this.others.size === 0 ? undefined : this.others.get(mapKey(key))
+    return this.others.size === 0 ? undefined : this.others.get(mapKey(key))?.value
   }
 
   set(key: TableKey, value: Value): void {
@@ -17,13 +18,16 @@ export class KeyMap<Value> {
       this.firstKey = key
       this.first = value
     } else {
-      this.others.set(mapKey(key), value)
+      this.others.set(mapKey(key), { value })
     }
   }
 
   delete(key: TableKey): void {
     if (this.isFirst(key)) this.firstKey = this.first = undefined
-    else if (this.others.size > 0) this.others.delete(mapKey(key))
+    const box = this.others.size === 0 ? undefined : this.others.get(mapKey(key))
+    if (box === undefined) return
+    box.value = undefined
+    this.others.delete(mapKey(key))
   }
 
   clear(): void {
@@ -33,7 +37,7 @@ export class KeyMap<Value> {
 
   *values(): Iterable<Value> {
     if (this.first !== undefined) yield this.first
-    yield* this.others.values()
+    for (const { value } of this.others.values()) yield value as Value
   }
 
   private isFirst(key: TableKey): boolean {

@@ -1,3 +1,4 @@
+import { Chain } from '../chain.js'
 import { StoreError } from '../errors.js'
 import { serverPace, setTimer, type Timer } from '../time/clock.js'
 import type { Call } from './call.js'
@@ -11,7 +12,7 @@ const SLOWEST_PROBE_MS = 400
 
 /** One primary: the calls that wait for it, and its breaker. */
 export class Shard {
-  readonly calls = new Set<Call>()
+  readonly calls = new Chain<Call>()
   /** The lowest `sequence` answered since the watchdog's last tick. Calls behind it have moved up the queue. */
   earliestAnswered = Infinity
   /** The hashes of the scripts that this shard has been sent. */

@@ -72,7 +72,7 @@ export class Watchdog {
         const isSilent = now - call.quietSince >= this.timeoutMs
         if (isSilent || now - call.startedAt >= QUEUE_PATIENCE * this.timeoutMs) this.onOverdue(shard, call)
       }
-      if (shard.calls.size > 0 && this.timer === undefined) this.arm()
+      if (shard.calls.first && this.timer === undefined) this.arm()
     }
   }
 }

@@ -24,7 +24,8 @@ test.each([1, 2, 3, 4])('the shortcuts do just what the verbs would (seed %i)', 
   const pick = (...choices) => choices[Math.floor(random() * choices.length)]
   const quick = onGivenTime(ENTRIES_SCRIPT)
   const sides = { a: quick, b: swap(quick, 'shortcuts[verb] and', 'false and') }
-  const outcomes = new Set()
+  const [outcomes, grants] = [new Set(), new Map()]
+  const lagMs = seed === 4 ? 500 : 0
   let now = START_MS
 
   async function run(side, source, keys, args) {
@@ -37,28 +38,63 @@ test.each([1, 2, 3, 4])('the shortcuts do just what the verbs would (seed %i)', 
     return { lines: reply.replace(head, 'head').split('\n'), states, expiries }
   }
 
-  for (let step = 0; step < 400; step++) {
+  for (let step = 0; step < 700; step++) {
     now += pick(1, 1, 1, 20, 20, 2000)
     if (random() < 0.05) {
       const args = ['channel\tclient', '1700', pick('tx', 'ty', 'crow')]
       for (const side in sides) await run(side, onGivenTime(MARK_SCRIPT), [], args)
     }
-    const offer = () =>
-      `${now + 5000}\t${now + pick(100, 6000, 6000)}\t0\t${pick('', 'x')}\t0\t0\t0\t\t${step}`
-    const operation = () =>
-      pick(
+    const version = pick('', '', '', '', '2')
+    const steps = [pick(1, 2), pick(1, 2), pick(1, 2)].map((key) => {
+      const offer = (verb, token) => {
+        const grant = grants.get(`${key}${token}`) ?? 'old\t1\t1'
+        const body = pick('', ...new Array(5).fill(`0\t0\t0\t\t${step}`))
+        const line = [`v${version}`, now + pick(100, 6000, 6000), grant, now + 5000, pick('', 'x'), body]
+        return [`${verb}\t${token}\t${lagMs}`, `sb1\n${line.join('\t')}\n`]
+      }
+      const words = pick(
         ...['claim\tp\t0', 'claim\tp\t0', `claim\tq\t${(now - 30) * 1000}`, 'seize\tp\t', 'drop\t\t'],
-        ...[`store\tp\t${offer()}`, `store\tp\t${offer()}`, `store\tq\t${pick('', offer())}`],
-        ...[`fence\tw\t${pick('', '', 'lease')}`, 'drop\tw\t', 'drop\tw\t', `drop\tw\t${offer()}`],
+        ...[offer('store', 'p'), offer('store', 'p'), offer('store', 'p'), offer('store', 'q'), 'store\tq\t'],
+        ...[`fence\tw\t${pick('', '', 'lease')}`, 'drop\tw\t', 'drop\tw\t', offer('drop', 'w')],
       )
-    const keys = [pick(1, 2), pick(1, 2), pick(1, 2)]
-    const settings = `channel\tclient\trow\t${pick('', '', '', '', '2')}\t${seed === 4 ? 500 : 0}`
-    const args = [settings, ...keys.map(operation)]
+      return { key, words: [words].flat() }
+    })
+    const keys = steps.map(({ key }) => key)
+    const args = [`channel\tclient\trow\t${version}\t${lagMs}`, ...steps.flatMap(({ words }) => words)]
     const [a, b] = await Promise.all(
       Object.entries(sides).map(([side, source]) => run(side, source, keys, args)),
     )
     expect(a).toEqual(b)
-    for (const result of a.lines.slice(3)) outcomes.add(result[0])
+    for (const [i, { key, words }] of steps.entries()) {
+      const result = a.lines[3 + i]
+      outcomes.add(result[0])
+      if (result[0] === 'L') grants.set(`${key}${words[0].split('\t')[1]}`, result.slice(1))
+    }
   }
   expect([...outcomes]).toEqual(expect.arrayContaining([...'FLNSVX']))
+})
+
+test('a late copy of a claim does not revive a void lease', async () => {
+  const run = async (...args) => {
+    const keys = ['late', 'late:marks', 'late:log', 'late:row:a']
+    const settings = 'channel\tclient\trow\t\t0'
+    const reply = await server.nodes[0].admin.call(
+      'eval',
+      onGivenTime(ENTRIES_SCRIPT),
+      4,
+      ...keys,
+      settings,
+      ...args,
+      `${now++}000`,
+    )
+    return reply.split('\n')[3]
+  }
+  let now = START_MS
+  const offerUnder = (lease) => `sb1\nv\t${now + 5000}\t${lease.slice(1)}\t${now + 5000}\t\t0\t0\t0\t\t1\n`
+  const first = await run('claim\tp\t0')
+  await run('drop\t\t')
+  await run('claim\tp\t0')
+  expect(await run('store\tp\t0', offerUnder(first))).toBe('X')
+  const second = await run('claim\tp\t0')
+  expect(await run('store\tp\t0', offerUnder(second))).toBe('S')
 })

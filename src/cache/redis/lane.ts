@@ -12,6 +12,8 @@ export interface Operation {
   readonly key: TableKey
   /** The verb, the token and the rest, separated by tabs. */
   readonly command: string
+  /** The value that a `store` or `drop` offers. */
+  readonly offer?: string | undefined
   done(result: string, reply: Reply): void
   failed(error: unknown): void
 }
@@ -56,9 +58,10 @@ export class Lane {
   private run(operations: Operation[]): void {
     const keys: string[] = []
     const args = [this.settings]
-    for (const { key, command } of operations) {
+    for (const { key, command, offer } of operations) {
       keys.push(this.redisKey(key))
       args.push(command)
+      if (offer) args.push(offer)
     }
     const onReply = (reply: Reply) => {
       for (let i = 0; i < operations.length; i++) {

@@ -1,4 +1,4 @@
-import { FENCE_MS, FORMAT } from './lua-head.js'
+import { FORMAT } from './lua-head.js'
 
 /**
  * Part of the entries script. Most keys are missing or hold one line, and then these do what the verbs
@@ -6,14 +6,13 @@ import { FENCE_MS, FORMAT } from './lua-head.js'
  * not apply.
  */
 export const SHORTCUTS_LUA = String.raw`
-local shortcuts, leaseUntil, afterToken, fenceUntil = {}
+local shortcuts, grantsSeen, leaseUntil, leaseReply, afterToken, fenceUntil = {}, {}
 local BEFORE_TOKEN, BEFORE_VALUE = '${FORMAT}\n' .. LEASE, '${FORMAT}\n' .. VALUE .. '\t'
 
 local function loneLease(token)
   if not leaseUntil then
-    grantLease({}, token)
-    leaseUntil = int(LEASE_UNTIL)
-    afterToken = '\t' .. leaseUntil .. '\t' .. leaseRest .. '\n'
+    leaseUntil, leaseReply = int(LEASE_UNTIL), 'L' .. newGrant()
+    afterToken = '\t' .. leaseUntil .. '\t' .. grant .. '\n'
   end
   return BEFORE_TOKEN .. token .. afterToken
 end
@@ -24,37 +23,45 @@ local function replace(key, state, till)
 end
 
 local function leavesNothing(state)
-  return lag == 0 and (not state or (sub(state, 1, ${FORMAT.length + 1}) == '${FORMAT}\n' and not find(state, '\nf', 1, true)))
+  if lag > 0 then return false end
+  return not state or (sub(state, 1, ${FORMAT.length + 1}) == '${FORMAT}\n' and not find(state, '\nf', 1, true))
 end
 
-local function validValue(state, after)
+function shortcuts.claim(key, state, token, after)
+  if not state then
+    state = loneLease(token)
+    if not redis.call('SET', key, state, 'PXAT', leaseUntil, 'NX') then return end
+    written[key] = state
+    return leaseReply
+  end
   local start, till, restAt, valueEpoch, stamp, granted, tags =
     match(state, '^([^\t]*\t)(%d+)\t()(%w+)\t(%d+)\t(%d+)\t%d+\t([^\t\n]*)\t')
-  if start ~= BEFORE_VALUE or valueEpoch ~= epoch or tonumber(till) <= now then return end
-  stamp, granted = tonumber(stamp), tonumber(granted)
-  if granted <= after or granted > nowMicros or find(state, '\n', restAt, true) ~= #state then return end
-  if (stamp < lastClear or (stamp < lastTag and tags ~= '')) and stamp < latestMark(tags) then return end
-  return 'V' .. sub(state, restAt, -2)
+  if start ~= BEFORE_VALUE or tonumber(till) <= now or find(state, '\n', restAt, true) ~= #state then return end
+  granted = tonumber(granted)
+  if granted > tonumber(after) and isValid(valueEpoch, tonumber(stamp), granted, tags) then
+    return 'V' .. sub(state, restAt, -2)
+  end
 end
 
-function shortcuts.claim(key, state, token, operation, afterAt)
-  if state then return validValue(state, tonumber(sub(operation, afterAt))) end
-  state = loneLease(token)
-  if not redis.call('SET', key, state, 'PXAT', leaseUntil, 'NX') then return end
-  written[key] = state
-  return leaseReply
-end
-
-function shortcuts.store(key, state, token, operation, offerAt)
-  local start, lapses, rest, leaseEpoch, stamp = match(state or '', '^([^\t]*)\t(%d+)\t((%w+)\t(%d+)\t%d+)\n$')
-  if start ~= BEFORE_TOKEN .. token or leaseEpoch ~= epoch or tonumber(lapses) <= now then return end
-  if lastClear + lastTag > 0 and tonumber(stamp) < max(lastClear, lastTag) then return end
-  local expires, till, tagsAt = match(operation, '^(%d+)\t(%d+)\t0()\t[^\t]*\t.', offerAt)
-  local deadline = tonumber(till or 0)
-  if deadline < now + SHORTEST_STAY_MS then return end
-  replace(key, BEFORE_VALUE .. till .. '\t' .. rest .. '\t' .. expires .. sub(operation, tagsAt) .. '\n', till)
+function shortcuts.store(key, state, token, window, offer)
+  local start = BEFORE_TOKEN .. token
+  if window ~= '0' or not state or sub(state, 1, #start) ~= start or sub(offer, -2) == '\t\n' then return end
+  -- Leases from one batch differ only in their tokens.
+  local lease = sub(state, #start + 1)
+  local leaseGrant = grantsSeen[lease]
+  if not leaseGrant then
+    local lapses, found, leaseEpoch, stamp = match(lease, '^\t(%d+)(\t(%w+)\t(%d+)\t%d+)\n$')
+    if not found or leaseEpoch ~= epoch or tonumber(lapses) <= now or tonumber(stamp) < max(lastClear, lastTag) then return end
+    leaseGrant = found .. '\t'
+    grantsSeen[lease] = leaseGrant
+  end
+  local grantAt = find(offer, '\t', #BEFORE_VALUE + 1, true)
+  local till = sub(offer, #BEFORE_VALUE + 1, grantAt - 1)
+  local deadline = tonumber(till)
+  if deadline < now + SHORTEST_STAY_MS or sub(offer, grantAt, grantAt + #leaseGrant - 1) ~= leaseGrant then return end
+  replace(key, offer, till)
   if deadline > headUntil then keepValueUntil(deadline) end
-  return 'S' .. expires
+  return 'S'
 end
 
 function shortcuts.seize(key, state, token)
@@ -65,16 +72,16 @@ function shortcuts.seize(key, state, token)
   return leaseReply
 end
 
-function shortcuts.fence(key, state, token, operation, wantsLeaseAt)
-  if wantsLeaseAt <= #operation or not leavesNothing(state) then return end
+function shortcuts.fence(key, state, token, wantsLease)
+  if wantsLease ~= '' or not leavesNothing(state) then return end
   noteChange(key)
-  fenceUntil = fenceUntil or int(now + ${FENCE_MS})
+  fenceUntil = fenceUntil or int(FENCE_UNTIL)
   replace(key, '${FORMAT}\nf' .. token .. '\t' .. fenceUntil .. '\t\n', fenceUntil)
   return 'N'
 end
 
-function shortcuts.drop(key, state, token, operation, offerAt)
-  if offerAt <= #operation or lag > 0 then return end
+function shortcuts.drop(key, state, token, _, offer)
+  if offer or lag > 0 then return end
   if not leavesNothing(state) and match(state, '^${FORMAT}\nf([^\t]*)\t%d+\t\n$') ~= token then return end
   noteChange(key)
   if state then redis.call('DEL', key) end

@@ -1,6 +1,7 @@
 import { escapeKey, unescapeKey } from '../../redis/keys.js'
 import { ANY_TAG } from '../keys.js'
 import type { Snapshot } from '../snapshot.js'
+import type { Lease } from './lease.js'
 import { FORMAT } from './lua-head.js'
 
 const TAG_SEPARATOR = '\u0001'
@@ -121,12 +122,13 @@ export class StoredValue {
 }
 
 /**
- * The argument of `store` and `drop`. The load began after its lease was granted, so dating it from the
+ * A key's whole state with just this value. `name` is as for `find`. The load began after its lease was granted, so dating it from the
  * grant errs toward older, and needs no comparison between two machines' clocks.
  */
 export function formatOffer(
+  name: string,
+  { grant, grantedMicros }: Lease,
   snapshot: Snapshot,
-  grantedMicros: number,
   loadStartedAt: number,
   keepMs: number,
   note: string,
@@ -139,9 +141,9 @@ export function formatOffer(
     snapshot.tags?.[0] === ANY_TAG
       ? STORED_ANY_TAG
       : (snapshot.tags?.map(escapeKey).join(TAG_SEPARATOR) ?? '')
-  const { lagMs, leadMs, isStale } = snapshot
+  const { leadMs, isStale } = snapshot
   const until = since + Math.max(ttlMs, keepMs)
   // Without a value, the script only checks the lease against the tags.
   const body = encoded && `${agedMs}\t${leadMs}\t${isStale ? 1 : 0}\t${note}\t${encoded}`
-  return `${Math.max(0, since + ttlMs)}\t${Math.max(0, until)}\t${lagMs}\t${tags}\t${body}`
+  return `${FORMAT}${name}${Math.max(0, until)}\t${grant}\t${Math.max(0, since + ttlMs)}\t${tags}\t${body}\n`
 }

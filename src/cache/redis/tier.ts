@@ -1,3 +1,4 @@
+import { Chain } from '../../chain.js'
 import { KeyMap } from '../../memory/key-map.js'
 import type { TableKey } from '../../memory/table.js'
 import type { Trust } from '../../policy/details.js'
@@ -43,7 +44,7 @@ export class RedisTier implements PeekListener {
   private readonly keepMs: number
   private peekableShare = 1
   private tokens = 0
-  private readonly holds = new Set<Hold>()
+  private readonly holds = new Chain<Hold>()
   private isRenewalPlanned = false
 
   constructor(
@@ -190,7 +191,8 @@ export class RedisTier implements PeekListener {
     this.holds.delete(lease)
     const operation: Operation = {
       key: lease.key,
-      command: `store\t${lease.token}\t${snapshot ? this.offerOf(lease, snapshot, loadStartedAt) : ''}`,
+      command: `store\t${lease.token}\t${snapshot?.lagMs ?? ''}`,
+      offer: snapshot && this.offerOf(lease, snapshot, loadStartedAt),
       done: (result, reply) => then(snapshot ? this.outcomeOf(result, reply, snapshot) : 'refused'),
       failed: () => then('failed'),
     }
@@ -198,16 +200,17 @@ export class RedisTier implements PeekListener {
     this.submit(operation, snapshot !== undefined)
   }
 
-  offerOf({ key, grantedMicros }: Lease, snapshot: Snapshot, loadStartedAt: number): string {
+  offerOf(lease: Lease, snapshot: Snapshot, loadStartedAt: number): string {
     let { encoded = '' } = snapshot
     const bytes = encoded.length * 3 > MAX_VALUE_BYTES ? Buffer.byteLength(encoded) : 0
     if (bytes > MAX_VALUE_BYTES) {
-      this.core.meter.oversized(key, bytes, MAX_VALUE_BYTES)
+      this.core.meter.oversized(lease.key, bytes, MAX_VALUE_BYTES)
       encoded = ''
     }
     return formatOffer(
+      this.valueName,
+      lease,
       snapshot,
-      grantedMicros,
       loadStartedAt,
       this.keepMs,
       this.core.expiry.noteOn(snapshot),
@@ -248,7 +251,7 @@ export class RedisTier implements PeekListener {
   }
 
   private planRenewal(): void {
-    if (this.isRenewalPlanned || this.holds.size === 0) return
+    if (this.isRenewalPlanned || this.holds.first === undefined) return
     this.isRenewalPlanned = true
     const renew = () => {
       this.isRenewalPlanned = false

@@ -1,7 +1,7 @@
 import type { TableKey } from '../../memory/table.js'
 import type { Trust } from '../../policy/details.js'
 import type { Snapshot } from '../snapshot.js'
-import { type Hold, type Lease, leaseIn } from './lease.js'
+import { Hold, type Lease, leaseIn } from './lease.js'
 import type { Reply } from './partition.js'
 import type { RedisTier } from './tier.js'
 
@@ -22,7 +22,7 @@ export class RedisWrite {
     const { tier } = this
     const token = tier.newToken()
     this.token = token
-    this.holds = this.keys.map((key) => ({ key, token }))
+    this.holds = this.keys.map((key) => new Hold(key, token))
     for (const hold of this.holds) tier.hold(hold)
     return this.send(this.keys, `fence\t${token}\t${wantsLease ? 'lease' : ''}`, (key, result) => {
       this.lease = leaseIn(result, key, token)
@@ -34,12 +34,18 @@ export class RedisWrite {
     const { tier, lease, token } = this
     for (const hold of this.holds) tier.release(hold)
     // The value is dated from the call, which was at most until `fencedAt` before the lease was granted.
-    const offer = lease && snapshot ? tier.offerOf(lease, snapshot, this.fencedAt) : ''
+    const offer = lease && snapshot ? tier.offerOf(lease, snapshot, this.fencedAt) : undefined
     const done = (_: TableKey, result: string, reply: Reply) => {
       const stored = lease && snapshot ? tier.outcomeOf(result, reply, snapshot) : undefined
       if (typeof stored === 'object' && stored.trust) keep?.(stored.trust)
     }
-    return this.send(this.keys, `drop\t${token}\t${offer}`, done, (key) => this.dropLater(key))
+    return this.send(
+      this.keys,
+      `drop\t${token}\t${offer ? snapshot?.lagMs : ''}`,
+      done,
+      (key) => this.dropLater(key),
+      offer,
+    )
   }
 
   /** Keeps trying to drop a key whose invalidation Redis did not confirm. */
@@ -55,6 +61,7 @@ export class RedisWrite {
     command: string,
     onDone?: (key: TableKey, result: string, reply: Reply) => void,
     onFailed?: (key: TableKey) => void,
+    offer?: string,
   ): Promise<void> {
     return new Promise((resolve, reject) => {
       let left = keys.length
@@ -65,6 +72,7 @@ export class RedisWrite {
         this.tier.submit({
           key,
           command,
+          offer,
           done(result, reply) {
             onDone?.(key, result, reply)
             if (--left === 0) settle()
