@@ -1,12 +1,16 @@
 import { mapKey, type TableKey } from './hash.js'
 
+/** A Map's outgrown tables keep their values from the garbage collector, so each is in a box that is emptied. */
+class Box<Value> {
+  constructor(public value: Value | undefined) {}
+}
+
 /** What is under way for each key, which is often nothing or one thing. */
 export class KeyMap<Value> {
   /** One entry is kept out of the Map, which rebuilds itself every few changes while it is small. */
   private firstKey: TableKey | undefined = undefined
   private first: Value | undefined = undefined
-  /** A Map's outgrown tables keep their values from the garbage collector, so each is in a box that is emptied. */
-  private readonly others = new Map<TableKey, { value: Value | undefined }>()
+  private readonly others = new Map<TableKey, Box<Value>>()
 
   get(key: TableKey): Value | undefined {
     if (this.isFirst(key)) return this.first
@@ -18,7 +22,7 @@ export class KeyMap<Value> {
       this.firstKey = key
       this.first = value
     } else {
-      this.others.set(mapKey(key), { value })
+      this.others.set(mapKey(key), new Box(value))
     }
   }
 
