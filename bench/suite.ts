@@ -63,7 +63,7 @@ export function median(values: number[]): number {
   return [...values].sort((a, b) => a - b)[values.length >> 1] as number
 }
 
-const perSecond = (rate: number) =>
+export const perSecond = (rate: number) =>
   rate < 1e3
     ? `${rate.toFixed(0)}/s`
     : rate >= 1e6

@@ -10,6 +10,7 @@ export interface Setup {
   url?: string | undefined
   isCluster?: boolean | undefined
   near?: boolean | undefined
+  freeze?: boolean | undefined
   tagOf?: ((key: Key) => string) | undefined
   ttl?: ResourceOptions<Key, unknown>['ttl']
 }
@@ -32,7 +33,7 @@ async function ioredis({ url = '', isCluster }: Setup) {
   return (isCluster ? new Cluster([url], options) : new Redis(url, options)) as InstanceType<typeof Redis>
 }
 
-async function nodeRedis({ url = '', isCluster }: Setup) {
+export async function nodeRedis({ url = '', isCluster }: Pick<Setup, 'url' | 'isCluster'>) {
   const { createClient, createCluster } = await import('redis')
   // Without its default timer for each command, which is how it is fastest.
   const commandOptions = { timeout: 0 }
@@ -49,7 +50,7 @@ const thenDrop = (invalidate: (key: Key) => unknown) => async (key: Key, change:
 }
 
 export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = {
-  async stalebound({ load, capacity, ttlMs, url, near = false, tagOf, ttl }) {
+  async stalebound({ load, capacity, ttlMs, url, near = false, freeze = true, tagOf, ttl }) {
     const { createCache } = await import('stalebound')
     const { redisStore } = await import('stalebound/redis')
     const cache = createCache(url ? { store: redisStore(url), namespace: 'bench', near } : {})
@@ -58,6 +59,7 @@ export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = 
       maxEntries: capacity,
       load,
       ttl,
+      freeze,
       ...(tagOf && { tags: (key: Key) => [tagOf(key)] }),
     })
     return {

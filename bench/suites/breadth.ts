@@ -29,8 +29,13 @@ const SIZES = [10, 100_000].flatMap((keyCount): Case[] => [
   { title: `\`clear\`, ${keyCount} entries`, work: 'clear', keyCount, peers: [] },
 ])
 
+/** Where the copy is much of the cost, the rate without it is shown too. */
+const UNFROZEN = { references: ['`freeze: false`'], variants: { '`freeze: false`': { freeze: false } } }
+
 const IN_MEMORY: Case[] = [
-  ...COMMON,
+  ...COMMON.map((match) =>
+    match.work === 'miss' || match.work === 'set' ? { ...match, ...UNFROZEN } : match,
+  ),
   { title: 'hit, 1,000 UUID keys', work: 'hit', keyShape: 'uuid', keyCount: 1000 },
   { title: '`getEntry`', work: 'getEntry', peers: ['lru-cache'] },
   { title: 'miss, loader uses `signal`', work: 'miss', usesSignal: true, peers: ['lru-cache'] },
@@ -39,9 +44,11 @@ const IN_MEMORY: Case[] = [
 const ON_SERVER: Case[] = [...COMMON, { ...TAGGED, peers: ['async-cache-dedupe', 'bentocache'] }, ...SIZES]
 const ON_CLUSTER: Case[] = [
   { title: 'miss', work: 'miss' },
+  { title: 'miss, 512 callers', work: 'miss', callers: 512 },
   // layered-loader's batch read fails across slots.
   { title: '`getMany` of 1,000', work: 'getMany', callers: 1, peers: ['cache-manager'] },
   { title: 'one `write` in four calls', work: 'write-heavy' },
+  { title: 'one `write` in four calls, 512 callers', work: 'write-heavy', callers: 512 },
   { ...TAGGED, peers: ['bentocache'] },
 ]
 
