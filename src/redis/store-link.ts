@@ -1,4 +1,4 @@
-import { serverPace, setTimer } from '../time/clock.js'
+import { atEndOfTurn, serverPace, setTimer } from '../time/clock.js'
 import { Call } from './call.js'
 import { Dispatcher } from './dispatcher.js'
 import type { ConnectionObserver, Driver } from './drivers/driver.js'
@@ -89,6 +89,9 @@ export class StoreLink implements RedisLink {
   private async finishWork(): Promise<void> {
     // Starting in a microtask lets a hook call close() again and find it under way.
     await Promise.allSettled([...this.closeHooks].map(({ finish }) => Promise.resolve().then(finish)))
+    await this.readiness?.catch(() => {})
+    // By then every batch that was being gathered has been sent.
+    await new Promise<void>(atEndOfTurn)
     await this.#dispatcher.drain()
   }
 

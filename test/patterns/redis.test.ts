@@ -330,3 +330,52 @@ describe('when Redis fails', () => {
     expect((await promoted.locks.acquire('other')).fencingToken).toBeGreaterThan(lock.fencingToken)
   })
 })
+
+test.each(['connected', 'not yet connected'])(
+  'closing a store that is %s finishes the calls under way',
+  async (state) => {
+    const store = redisStore(server.url, { timeout: '20s' })
+    const { keys, limiter, sessions } = patternsOn(store)
+    if (state === 'connected') await keys.get('a')
+    const calls = [keys.set('a', '1', { ttl: '1h' }), limiter().consume('k'), sessions.create(1)]
+    await Promise.all([...calls, store.close()])
+    expect(await admin().get('tmp:a')).toBe('1')
+  },
+)
+
+describe.each(['url', 'ioredis', 'node-redis'])("a tick's keyspace calls on %s", (client) => {
+  test('go in few commands, in order for each key, and fail one by one', async () => {
+    const { keys } = patternsOn(await open(server, client))
+    await keys.hash('hash').set('a', '1', { ttl: '1h' })
+    await admin().config('RESETSTAT')
+    const long = 'x'.repeat(10_000)
+    const onKey = (key) => [
+      keys.get(key),
+      keys.increment(key, { ttl: '1h' }),
+      keys.get(key),
+      keys.set(key, 'no', { ttl: '1h', if: 'absent' }),
+      keys.delete(key),
+      keys.set(key, key === 'a' ? long : key, { ttl: '1h', if: 'absent' }),
+      keys.get(key),
+    ]
+    const calls = [...onKey('a'), ...onKey('b'), ...onKey('c'), keys.get('hash'), keys.hash('c').getAll()]
+    const answers = await Promise.all(calls.map((call) => call.catch((error) => error.code)))
+    const expected = [long, 'b', 'c'].flatMap((last) => [undefined, 1, '1', false, true, true, last])
+    expect(answers).toEqual([...expected, 'WRONG_TYPE', 'WRONG_TYPE'])
+    const scripts = [...(await admin().info('commandstats')).matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g)]
+    expect(scripts.reduce((sum, [, count]) => sum + Number(count), 0)).toBeLessThan(calls.length / 2)
+  })
+
+  test('are refused by a full server only where they need memory', async () => {
+    const { keys } = patternsOn(await open(server, client))
+    const names = ['a', 'b']
+    for (const key of names) await keys.set(key, '1', { ttl: '1h' })
+    await admin().config('SET', 'maxmemory', '1')
+    onTestFinished(async () => void (await admin().config('SET', 'maxmemory', '0')))
+    const calls = names.flatMap((key) => [keys.set(key, '2', { ttl: '1h' }), keys.get(key), keys.delete(key)])
+    const answers = await Promise.all(
+      calls.map((call) => call.catch((error) => /OOM/.exec(error.message)?.[0])),
+    )
+    expect(answers).toEqual(['OOM', '1', true, 'OOM', '1', true])
+  })
+})

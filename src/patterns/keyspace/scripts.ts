@@ -1,82 +1,130 @@
-import { once } from '../receipts.js'
+import { type GuardedScript, once } from '../receipts.js'
 
 /** Answers that are refusals. They are given before anything is written. */
 export const NOT_A_COUNTER = 'not a counter'
 export const NO_FIELD_EXPIRY = 'no field expiry'
+export const WRONG_TYPE = 'wrong type'
+
+/** Something that is done to one key. */
+export interface Action {
+  /** Does it to each of its keys. ARGV, for each key: how many arguments it has, and then those. */
+  readonly script: GuardedScript
+  /** Whether a second run could change the answer, so that it needs a receipt. */
+  readonly isOnce: boolean
+  /** The plain command that does the same, if there is one. */
+  readonly command: string | undefined
+}
+
+/** `step` is Lua that defines `step(key, ...)`. Any failure but a wrong type would befall every key alike. */
+function action(step: string, { isOnce = false, command = undefined as string | undefined } = {}): Action {
+  const source = `${step}
+
+local answers, at = {}, 1
+for i, key in ipairs(KEYS) do
+  local last = at + ARGV[at]
+  local isDone, answer = pcall(step, key, unpack(ARGV, at + 1, last))
+  if not isDone then
+    local message = type(answer) == 'table' and answer.err or answer
+    if not string.find(message, 'WRONGTYPE') then error({ err = message }) end
+    answer = { '${WRONG_TYPE}' }
+  end
+  answers[i], at = answer, last + 1
+end
+return answers`
+  return { script: isOnce ? once(source) : { source }, isOnce, command }
+}
+
+const calling = (command: string) => `local function step(...) return redis.call('${command}', ...) end`
+const plain = (command: string, isOnce = false) => action(calling(command), { isOnce, command })
+
+export const GET = plain('get')
+export const GETEX = plain('getex')
+export const PTTL = plain('pttl')
+export const HGET = plain('hget')
+export const SET = plain('set')
+export const SET_IF = plain('set', true)
+export const PEXPIRE = plain('pexpire', true)
+export const PEXPIREAT = plain('pexpireat', true)
+export const PERSIST = plain('persist', true)
+export const DEL = plain('del', true)
+export const HDEL = plain('hdel', true)
+/** Always in a script, since clients give HGETALL's own reply different shapes. */
+export const ALL_FIELDS = action(calling('hgetall'))
 
 /** Sets `count` to `stored` plus `by`, if that is exact in a double. */
 const ADD = `
-local isWhole = stored == '0' or string.find(stored, '^%-?[1-9]%d*$')
-local count = isWhole and math.abs(stored) < 2 ^ 53 and stored + by
-if not count or math.abs(count) >= 2 ^ 53 then return '${NOT_A_COUNTER}' end
--- As text, since some clients round large integer replies.
-count = string.format('%d', count)`
+  local isWhole = stored == '0' or string.find(stored, '^%-?[1-9]%d*$')
+  local count = isWhole and math.abs(stored) < 2 ^ 53 and stored + by
+  if not count or math.abs(count) >= 2 ^ 53 then return '${NOT_A_COUNTER}' end
+  -- As text, since some clients round large integer replies.
+  count = string.format('%d', count)`
 
-/** ARGV: a command, then its arguments after the key. Answers 1 if the command changed something. */
-export const KEY_COMMAND = once(`
-local reply = redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))
-return (reply and reply ~= 0) and 1 or 0`)
+export const INCREMENT = action(
+  `
+local function step(key, by, kind, ms)
+  local stored = redis.call('GET', key) or '0'
+  ${ADD}
+  if kind and redis.call('PTTL', key) < 0 then redis.call('SET', key, count, kind, ms)
+  else redis.call('SET', key, count, 'KEEPTTL') end
+  return count
+end`,
+  { isOnce: true },
+)
 
-export const KEY_INCREMENT = once(`
-local by, kind, ms = ARGV[1], ARGV[2], ARGV[3]
-local stored = redis.call('GET', KEYS[1]) or '0'
-${ADD}
-if kind and redis.call('PTTL', KEYS[1]) < 0 then redis.call('SET', KEYS[1], count, kind, ms)
-else redis.call('SET', KEYS[1], count, 'KEEPTTL') end
-return count`)
-
-/** ARGV[1] is the field. Reading its TTL first finds out, before any write, whether the server has field TTLs. */
-const onField = (body: string) => `
-local key, field = KEYS[1], ARGV[1]
-local ttl = redis.pcall('HPTTL', key, 'FIELDS', 1, field)
-if ttl.err then
-  if string.find(ttl.err, 'Unknown') then return { '${NO_FIELD_EXPIRY}' } end
-  error(ttl)
-end
-ttl = ttl[1]
-
-local function expire(kind, ms, condition)
+/** Reading the field's TTL first finds out, before any write, whether the server has field TTLs. */
+const onField = (isOnce: boolean, body: string) =>
+  action(
+    `
+local function expire(key, field, kind, ms, condition)
   local command = kind == 'PX' and 'HPEXPIRE' or 'HPEXPIREAT'
-  if condition then return redis.call(command, key, ms, condition, 'FIELDS', 1, field)[1] end
-  return redis.call(command, key, ms, 'FIELDS', 1, field)[1]
+  if condition then return redis.call(command, key, ms, condition, 'FIELDS', '1', field)[1] end
+  return redis.call(command, key, ms, 'FIELDS', '1', field)[1]
 end
-${body}`
 
-export const FIELD_TTL = { source: onField('return ttl') }
+local function step(key, field, ...)
+  local ttl = redis.pcall('HPTTL', key, 'FIELDS', '1', field)
+  if ttl.err then
+    if string.find(ttl.err, 'Unknown') then return { '${NO_FIELD_EXPIRY}' } end
+    error(ttl)
+  end
+  ttl = ttl[1]
+  ${body}
+end`,
+    { isOnce },
+  )
 
-export const FIELD_SLIDE = {
-  source: onField(`
-local value = redis.call('HGET', key, field)
-if value then expire('PX', ARGV[2]) end
-return value`),
-}
+export const FIELD_TTL = onField(false, 'return ttl')
 
-export const FIELD_SET = once(
-  onField(`
-local value, condition, kind, ms = unpack(ARGV, 2)
-if condition == (ttl == -2 and 'XX' or 'NX') then return 0 end
--- HSET clears the field's expiry.
-if kind == 'KEEPTTL' and ttl >= 0 then
-  kind, ms = 'PXAT', string.format('%d', redis.call('HPEXPIRETIME', key, 'FIELDS', 1, field)[1])
-end
-redis.call('HSET', key, field, value)
-if ms then expire(kind, ms) end
-return 1`),
+export const FIELD_SLIDE = onField(
+  false,
+  `local value = redis.call('HGET', key, field)
+  if value then expire(key, field, 'PX', ...) end
+  return value`,
 )
 
-export const FIELD_INCREMENT = once(
-  onField(`
-local by, kind, ms = unpack(ARGV, 2)
-local stored = redis.call('HGET', key, field) or '0'
-${ADD}
-redis.call('HINCRBY', key, field, by)
-if kind and ttl < 0 then expire(kind, ms) end
-return count`),
+export const FIELD_SET = onField(
+  true,
+  `local value, condition, kind, ms = ...
+  if condition == (ttl == -2 and 'XX' or 'NX') then return 0 end
+  -- HSET clears the field's expiry.
+  if kind == 'KEEPTTL' and ttl >= 0 then
+    kind, ms = 'PXAT', string.format('%d', redis.call('HPEXPIRETIME', key, 'FIELDS', '1', field)[1])
+  end
+  redis.call('HSET', key, field, value)
+  if ms then expire(key, field, kind, ms) end
+  return 1`,
 )
 
-export const FIELD_EXPIRE = once(onField('return expire(unpack(ARGV, 2)) > 0 and 1 or 0'))
+export const FIELD_INCREMENT = onField(
+  true,
+  `local by, kind, ms = ...
+  local stored = redis.call('HGET', key, field) or '0'
+  ${ADD}
+  redis.call('HINCRBY', key, field, by)
+  if kind and ttl < 0 then expire(key, field, kind, ms) end
+  return count`,
+)
 
-export const FIELD_PERSIST = once(onField("return redis.call('HPERSIST', key, 'FIELDS', 1, field)[1]"))
+export const FIELD_EXPIRE = onField(true, 'return expire(key, field, ...) > 0 and 1 or 0')
 
-/** In a script, since clients give HGETALL's own reply different shapes. */
-export const ALL_FIELDS = { source: "return redis.call('HGETALL', KEYS[1])" }
+export const FIELD_PERSIST = onField(true, "return redis.call('HPERSIST', key, 'FIELDS', '1', field)[1]")

@@ -17,6 +17,7 @@ import { type Endpoint, tlsFor } from './url.js'
 
 const AS_TEXT = { replyEncoding: 'utf8' } as const
 const NO_ARGS: string[] = []
+const LARGE_COMMAND = 24
 const MAX_REDIRECTIONS = 8
 const REFRESH_GAP_MS = 100
 const REFRESH_LIMIT_MS = 3000
@@ -79,13 +80,15 @@ export class UrlDriver implements Driver {
     const command = new Command(name, NO_ARGS, AS_TEXT)
     command.args = args
     const client = this.clientFor(node)
-    // A Cluster's many small commands cost less in one write for each node.
-    if (this.slots !== undefined && client.stream?.writableCorked === 0) {
-      const { stream } = client
+    const { stream } = client
+    // A tick's small commands cost less in one write. A large one is worth Redis starting on at once.
+    const mayWait = this.slots !== undefined || args.length < LARGE_COMMAND
+    if (mayWait && stream?.writableCorked === 0) {
       stream.cork()
       process.nextTick(() => stream.uncork())
     }
     client.sendCommand(command)
+    if (!mayWait) stream?.uncork()
     return command.promise
   }
 

@@ -1,0 +1,136 @@
+import { StoreError } from '../../errors.js'
+import { Batcher } from '../../redis/batcher.js'
+import type { RedisLink } from '../../redis/link.js'
+import { UnsupportedError } from '../errors.js'
+import { Receipts } from '../receipts.js'
+import { wrongType } from './cells.js'
+import { type Action, NO_FIELD_EXPIRY, WRONG_TYPE } from './scripts.js'
+import { tagInSlotOf } from './slot.js'
+
+/** A script copies and hashes each argument, which for a longer one costs more than a command of its own. */
+const LONGEST_BATCHED = 8192
+
+class Step {
+  constructor(
+    readonly action: Action,
+    readonly key: string,
+    readonly args: string[],
+    readonly effectMs: number,
+    readonly resolve: (reply: unknown) => void,
+    readonly reject: (error: unknown) => void,
+  ) {}
+
+  mayGoWith(other: Step): boolean {
+    return this.action === other.action && !this.isLong && !other.isLong
+  }
+
+  private get isLong(): boolean {
+    return this.args.some(({ length }) => length > LONGEST_BATCHED)
+  }
+}
+
+function settle({ resolve, reject }: Step, reply: unknown): void {
+  const refusal = Array.isArray(reply) && reply.length === 1 ? reply[0] : undefined
+  if (refusal === WRONG_TYPE) reject(wrongType())
+  else if (refusal === NO_FIELD_EXPIRY) reject(noFieldExpiry())
+  else resolve(reply)
+}
+
+function noFieldExpiry(): UnsupportedError {
+  return new UnsupportedError(
+    'Hash fields that expire need Redis 7.4 or Valkey 9.0, or later. Upgrade the server, or use a key per field.',
+  )
+}
+
+/**
+ * Sends a tick's steps of one action in one script, and keeps the order of each key's steps. On a Cluster,
+ * plain keys are in any slot, so each goes alone.
+ */
+export class Sender {
+  private static readonly byLink = new WeakMap<RedisLink, Sender>()
+  private readonly batcher = new Batcher<Step>((steps) => this.sendAll(steps))
+  private readonly receipts: Receipts
+  /** Steps that wait for the topology. */
+  private unrouted: Step[] = []
+
+  private constructor(private readonly link: RedisLink) {
+    this.receipts = Receipts.of(link)
+  }
+
+  /** One per store, since keyspaces may share keys. */
+  static of(link: RedisLink): Sender {
+    const sender = Sender.byLink.get(link) ?? new Sender(link)
+    Sender.byLink.set(link, sender)
+    return sender
+  }
+
+  /** `effectMs` is how long a second run could do harm. */
+  send(action: Action, key: string, args: string[], effectMs = 0): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const step = new Step(action, key, args, effectMs, resolve, reject)
+      if (this.link.topology && this.unrouted.length === 0) this.route(step)
+      else if (this.unrouted.push(step) === 1) this.routeWhenReady()
+    })
+  }
+
+  private route(step: Step): void {
+    if (this.link.topology === 'cluster') this.sendTogether([step])
+    else this.batcher.add(step)
+  }
+
+  private routeWhenReady(): void {
+    this.link.ready().then(
+      () => {
+        for (const step of this.unrouted.splice(0)) this.route(step)
+      },
+      (error) => {
+        for (const { reject } of this.unrouted.splice(0)) reject(error)
+      },
+    )
+  }
+
+  /** Each step joins the first group that suits it and does not leave before its key's previous step. */
+  private sendAll(steps: Step[]): void {
+    const groups: Step[][] = []
+    const lastGroups = new Map<string, number>()
+    for (const step of steps) {
+      let at = lastGroups.get(step.key) ?? 0
+      while (at < groups.length && !step.mayGoWith(groups[at]?.[0] as Step)) at++
+      if (at === groups.length) groups.push([step])
+      else groups[at]?.push(step)
+      lastGroups.set(step.key, at)
+    }
+    for (const group of groups) this.sendTogether(group)
+  }
+
+  private sendTogether(steps: Step[]): void {
+    const { link } = this
+    const { action, key, args, resolve } = steps[0] as Step
+    const fail = (error: unknown) => {
+      const isWrongType = error instanceof StoreError && error.message.includes('WRONGTYPE')
+      for (const { reject } of steps) reject(isWrongType ? wrongType() : error)
+    }
+    if (steps.length === 1 && action.command && !(action.isOnce && link.mayResend)) {
+      link.command(key, action.command, [key, ...args]).then(resolve, fail)
+      return
+    }
+    this.runScript(action, steps).then((replies) => {
+      for (let i = 0; i < steps.length; i++) settle(steps[i] as Step, (replies as unknown[])[i])
+    }, fail)
+  }
+
+  private runScript({ script, isOnce }: Action, steps: Step[]): Promise<unknown> {
+    const { link } = this
+    const keys: string[] = []
+    const words: string[] = []
+    let effectMs = 0
+    for (const step of steps) {
+      keys.push(step.key)
+      words.push(String(step.args.length), ...step.args)
+      effectMs = Math.max(effectMs, step.effectMs)
+    }
+    if (!isOnce) return link.run(script, keys, words)
+    const prefix = `sb-keyspace:{${link.topology === 'cluster' ? tagInSlotOf(keys[0] as string) : 0}}:`
+    return this.receipts.run(script, prefix, keys, words, effectMs)
+  }
+}
