@@ -12,6 +12,7 @@ export class Batcher<Item> {
   private size = BATCH_SIZE.least
   private addedThisTick = 0
   private isPlanned = false
+  private isEndOfTurnPlanned = false
   private hasSentThisTurn = false
 
   /** `send` settles the items itself, and must not throw. */
@@ -40,20 +41,23 @@ export class Batcher<Item> {
   private plan(): void {
     this.isPlanned = true
     void resolved.then(this.queueTick)
+    // Also for when Jest's fake timers hold the tick back.
+    if (this.isEndOfTurnPlanned) return
+    this.isEndOfTurnPlanned = true
+    atEndOfTurn(this.onEndOfTurn)
   }
 
   private readonly queueTick = () => process.nextTick(this.onTick)
 
   private readonly onTick = () => {
     // A server handles each request in a tick of its own, so after the first they wait for the turn's end.
-    if (this.hasSentThisTurn) return
+    if (this.hasSentThisTurn || !this.isPlanned) return
     this.hasSentThisTurn = true
-    atEndOfTurn(this.onEndOfTurn)
     this.sendRest()
   }
 
   private readonly onEndOfTurn = () => {
-    this.hasSentThisTurn = false
+    this.hasSentThisTurn = this.isEndOfTurnPlanned = false
     if (this.isPlanned) this.sendRest()
   }
 

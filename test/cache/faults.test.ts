@@ -65,14 +65,17 @@ describe.concurrent('a silent link', () => {
     expect(await a.get('a')).toBe(2)
   })
 
-  test.for(['invalidate', 'invalidateTag', 'clear', 'write'])(
+  test.for(['invalidate', 'invalidateTag', 'clear', 'write', 'set'])(
     '%s rejects, and is retried',
     async (how, context) => {
       const { relay, a, b, caches, source, fill } = await setUp(context, { timeout: '200ms' })
       await fill()
       relay.silence()
       source.change('a')
-      const call = how === 'invalidateTag' ? caches[0].invalidateTag('t') : a[how]('a', () => 'changed')
+      const call =
+        how === 'invalidateTag'
+          ? caches[0].invalidateTag('t')
+          : a[how]('a', how === 'set' ? 7 : () => 'changed')
       const error = await call.catch((reason) => reason)
       expect([error.code, error.result]).toEqual([
         'INVALIDATION_FAILED',
@@ -106,10 +109,10 @@ describe.concurrent('a lost reply that the client resends', () => {
     expect([await b.get('b'), source.loads]).toEqual([1, 2])
   })
 
-  test('does not let a set undo a newer write', async (context) => {
+  test.for(['\tlease', 'drop\t'])('to %j does not let a set undo a newer write', async (step, context) => {
     const { relay, a, b, source, fill } = await setUp(context, { client: 'ioredis', near: false })
     await fill()
-    const lost = relay.loseNextReply('store\t').then(() => relay.silence())
+    const lost = relay.loseNextReply(step).then(() => relay.silence())
     const setting = a.set('a', 1)
     await lost
     await b.write('a', () => source.change('a'))
@@ -158,6 +161,15 @@ describe.concurrent('the server', () => {
     source.change('b')
     await caches[0].invalidateTag('t')
     expect(await b.getMany(['a', 'b'])).toEqual([2, 2])
+  })
+
+  test('is full, and a set leaves no lease to wait for', async (context) => {
+    const { admin, a, b, fill, source } = await setUp(context, { near: false })
+    await fill()
+    await admin.config('SET', 'maxmemory', '1')
+    await a.set('a', source.change('a'))
+    await a.invalidate('another')
+    expect([await admin.keys('*:row:a'), await b.get('a')]).toEqual([[], 2])
   })
 
   test('fails over, and invalidations go on reaching near copies', async ({ onTestFinished }) => {

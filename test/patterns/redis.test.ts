@@ -379,3 +379,18 @@ describe.each(['url', 'ioredis', 'node-redis'])("a tick's keyspace calls on %s",
     expect(answers).toEqual(['OOM', '1', true, 'OOM', '1', true])
   })
 })
+
+test.each([
+  ['a key', ['~tmp:a', '+@all'], ['1', 'STORE_FAILED']],
+  ['scripts', ['~*', '+@all', '-@scripting'], ['1', undefined]],
+])('an ACL that denies %s fails no other keyspace call', async (_, rules, expected) => {
+  await admin().call('acl', 'setuser', 'narrow', 'reset', 'on', '>secret', ...rules)
+  await admin().set('tmp:a', '1', 'EX', 3600)
+  const store = redisStore(`redis://narrow:secret@${HOST}:${server.port}`, { timeout: '20s' })
+  onTestFinished(() => store.close())
+  store.on('store-error', () => {})
+  const keys = createKeyspace({ store, prefix: 'tmp:' })
+  expect(await Promise.all(['a', 'b'].map((key) => keys.get(key).catch(({ code }) => code)))).toEqual(
+    expected,
+  )
+})

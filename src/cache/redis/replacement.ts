@@ -7,8 +7,8 @@ import { leaseIn } from './lease.js'
 import type { RedisTier } from './tier.js'
 
 /**
- * A `set` on Redis. It invalidates the key and takes its lease in one step, then stores the value as a load
- * would, so that a late or resent command cannot undo a newer invalidation.
+ * A `set` on a link that never resends. It invalidates the key and takes its lease in one step, then stores
+ * the value as a load would, so that a command that arrives after its deadline stores nothing.
  */
 export class Replacement implements Operation {
   readonly command: string
@@ -38,6 +38,8 @@ export class Replacement implements Operation {
     }
     // The old value is gone by now, so a failure to store the new one leaves only a miss.
     tier.store(lease, this.isOvertaken() ? undefined : snapshot, clock.now(), (stored) => {
+      // A full server refuses the value, and readers must not wait for it.
+      if (stored === 'failed') tier.sendAndForget(key, 'drop\t\t')
       if (typeof stored === 'object' && stored.trust && !this.isOvertaken())
         entries.keep(key, snapshot, clock.now(), stored.trust)
       this.leave()

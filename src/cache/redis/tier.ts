@@ -102,6 +102,10 @@ export class RedisTier implements PeekListener {
     )
   }
 
+  sendAndForget(key: TableKey, command: string): void {
+    this.submit({ key, command, done: ignore, failed: ignore })
+  }
+
   /** Looks for the value with a plain read, if that is likely to find it. If not, the read boards a flight. */
   peek(read: Read, now: number): boolean {
     const lane = this.peekableShare > PEEK_ABOVE ? this.laneOf(read.key) : undefined
@@ -255,9 +259,7 @@ export class RedisTier implements PeekListener {
     this.isRenewalPlanned = true
     const renew = () => {
       this.isRenewalPlanned = false
-      for (const { key, token } of this.holds) {
-        this.submit({ key, command: `renew\t${token}\t`, done: ignore, failed: ignore })
-      }
+      for (const { key, token } of this.holds) this.sendAndForget(key, `renew\t${token}\t`)
       this.planRenewal()
     }
     setTimer(serverPace, renew, RENEW_EVERY_MS)

@@ -15,7 +15,7 @@ export interface Action {
   readonly command: string | undefined
 }
 
-/** `step` is Lua that defines `step(key, ...)`. Any failure but a wrong type would befall every key alike. */
+/** `step` is Lua that defines `step(key, ...)`. Any failure in it but a wrong type would befall every key alike. */
 function action(step: string, { isOnce = false, command = undefined as string | undefined } = {}): Action {
   const source = `${step}
 

@@ -43,8 +43,8 @@ function noFieldExpiry(): UnsupportedError {
 }
 
 /**
- * Sends a tick's steps of one action in one script, and keeps the order of each key's steps. On a Cluster,
- * plain keys are in any slot, so each goes alone.
+ * Sends a tick's steps of one action in one script, and each key's steps in the order they came. On a
+ * Cluster, plain keys are in any slot, so each goes alone.
  */
 export class Sender {
   private static readonly byLink = new WeakMap<RedisLink, Sender>()
@@ -107,8 +107,11 @@ export class Sender {
     const { link } = this
     const { action, key, args, resolve } = steps[0] as Step
     const fail = (error: unknown) => {
-      const isWrongType = error instanceof StoreError && error.message.includes('WRONGTYPE')
-      for (const { reject } of steps) reject(isWrongType ? wrongType() : error)
+      const message = error instanceof StoreError ? error.message : ''
+      // The ACL may deny just one of the keys, or scripts. Then nothing has run, and each may do better alone.
+      const isDenied = message.includes('NOPERM') && (action.command || message.includes('denies a key'))
+      if (isDenied && steps.length > 1) for (const step of steps) this.sendTogether([step])
+      else for (const { reject } of steps) reject(message.includes('WRONGTYPE') ? wrongType() : error)
     }
     if (steps.length === 1 && action.command && !(action.isOnce && link.mayResend)) {
       link.command(key, action.command, [key, ...args]).then(resolve, fail)

@@ -1,5 +1,5 @@
 import { Command, Redis } from 'ioredis'
-import { setTimer, systemClock } from '../../time/clock.js'
+import { atEndOfTurn, setTimer, systemClock } from '../../time/clock.js'
 import { isOutage, messageOf, SetupError } from '../faults.js'
 import type { Topology } from '../link.js'
 import { Connection, feedOn, followHandshake, SINGLE_USE } from './connection.js'
@@ -84,8 +84,11 @@ export class UrlDriver implements Driver {
     // A tick's small commands cost less in one write. A large one is worth Redis starting on at once.
     const mayWait = this.slots !== undefined || args.length < LARGE_COMMAND
     if (mayWait && stream?.writableCorked === 0) {
+      const uncork = () => stream.uncork()
       stream.cork()
-      process.nextTick(() => stream.uncork())
+      process.nextTick(uncork)
+      // Jest's fake timers hold the tick back.
+      atEndOfTurn(uncork)
     }
     client.sendCommand(command)
     if (!mayWait) stream?.uncork()
