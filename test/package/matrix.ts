@@ -19,7 +19,10 @@ const CHECKS: Record<string, [string[], RegExp]> = {
     [CLI, 'simulate', 'trace.csv', '--max-staleness', '60s', '--html', 'out.html', '--json'],
     /"loads"/,
   ],
-  Jest: [['node_modules/.bin/jest', '--json', '--testMatch', '<rootDir>/in-jest.cjs'], /"numPassedTests":5/],
+  Jest: [
+    ['node_modules/.bin/jest', '--json', '--forceExit', '--testMatch', '<rootDir>/in-jest.cjs'],
+    /"numPassedTests":5/,
+  ],
   Vitest: [['node_modules/.bin/vitest', 'run'], /4 passed/],
 }
 
