@@ -16,8 +16,10 @@ const MEASURE_MS = 150
 await serve(async (job: Job) => {
   const rates: Record<string, number> = {}
   const measure = async (calls: Calls) => {
-    for (const [name, call] of Object.entries(calls))
-      rates[name] = await callsPerSecond(job.url ? 64 : 1, call, MEASURE_MS)
+    for (const [index, [name, call]] of Object.entries(calls).entries()) {
+      // The first also warms up the code that they all share.
+      rates[name] = await callsPerSecond(job.url ? 64 : 1, call, index === 0 ? 4 * MEASURE_MS : MEASURE_MS)
+    }
   }
   if (job.contender === 'node-redis') {
     await measure(await plainCalls(await nodeRedis(job), job.size))
