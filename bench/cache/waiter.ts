@@ -5,7 +5,8 @@ import { redisStore } from 'stalebound/redis'
 import { serve } from '../suite.js'
 
 await serve(async ({ url, startAt }: { url: string; startAt: number }) => {
-  const rows = createCache({ store: redisStore(url), namespace: 'cold' }).resource('row', {
+  const cache = createCache({ store: redisStore(url), namespace: 'cold' })
+  const rows = cache.resource('row', {
     maxStaleness: '1m',
     load: (key: string) => sleep(key.startsWith('cold') ? 200 : 10).then(() => Date.now()),
   })
@@ -17,5 +18,7 @@ await serve(async ({ url, startAt }: { url: string; startAt: number }) => {
     const [loadedAt = 0] = await Promise.all(Array.from({ length: 50 }, () => rows.get(`cold${round}`)))
     delaysMs.push(Date.now() - loadedAt)
   }
+  // The others are still waiting for the last value to be stored.
+  await cache.close()
   return { delaysMs, loads: rows.stats().loads - warmUpLoads }
 })
