@@ -132,7 +132,7 @@ export class Sender {
       words.push(String(step.args.length), ...step.args)
       effectMs = Math.max(effectMs, step.effectMs)
     }
-    if (!isOnce) return link.run(script, keys, words)
+    if (!isOnce || !link.mayResend) return link.run(script.unguarded ?? script, keys, words)
     const prefix = `sb-keyspace:{${link.topology === 'cluster' ? tagInSlotOf(keys[0] as string) : 0}}:`
     return this.receipts.run(script, prefix, keys, words, effectMs)
   }

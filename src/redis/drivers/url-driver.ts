@@ -22,6 +22,15 @@ const MAX_REDIRECTIONS = 8
 const REFRESH_GAP_MS = 100
 const REFRESH_LIMIT_MS = 3000
 
+function corkForThisTick(stream: Redis['stream']): void {
+  if (stream.writableCorked > 0) return
+  const uncork = () => stream.uncork()
+  stream.cork()
+  process.nextTick(uncork)
+  // Jest's fake timers hold the tick back.
+  atEndOfTurn(uncork)
+}
+
 /**
  * Our own connections: one for each primary, opened when needed. It routes by slot itself, because ioredis's
  * Cluster has timers and sockets that keep a process alive, and cannot replace one silent connection.
@@ -81,17 +90,13 @@ export class UrlDriver implements Driver {
     command.args = args
     const client = this.clientFor(node)
     const { stream } = client
-    // A tick's small commands cost less in one write. A large one is worth Redis starting on at once.
-    const mayWait = this.slots !== undefined || args.length < LARGE_COMMAND
-    if (mayWait && stream?.writableCorked === 0) {
-      const uncork = () => stream.uncork()
-      stream.cork()
-      process.nextTick(uncork)
-      // Jest's fake timers hold the tick back.
-      atEndOfTurn(uncork)
-    }
+    // A tick's small commands cost less in one write. One server can start on the first, or a large one, at once.
+    if (stream && this.slots !== undefined) corkForThisTick(stream)
     client.sendCommand(command)
-    if (!mayWait) stream?.uncork()
+    if (stream && this.slots === undefined) {
+      if (args.length < LARGE_COMMAND) corkForThisTick(stream)
+      else stream.uncork()
+    }
     return command.promise
   }
 
