@@ -21,9 +21,13 @@ test("sends a tick's items together, and later ticks' at the turn's end", async 
 test('sends although fake timers hold the tick back', async () => {
   const sent: number[][] = []
   const batcher = new Batcher<number>((items) => sent.push(items))
-  const held = vi.spyOn(process, 'nextTick').mockImplementationOnce(() => {})
+  const { nextTick } = process
+  const held = vi.spyOn(process, 'nextTick').mockImplementation((callback, ...args) => {
+    if (callback !== (batcher as any).onTick) nextTick(callback, ...args)
+  })
   onTestFinished(() => held.mockRestore())
   batcher.add(1)
   await endOfTurn()
+  expect(held).toHaveBeenCalledWith((batcher as any).onTick)
   expect(sent).toEqual([[1]])
 })
