@@ -1,4 +1,5 @@
 import { Batcher } from '../redis/batcher.js'
+import { wrongReply } from '../redis/faults.js'
 import { escapeName, partitionOf, partitionTags } from '../redis/keys.js'
 import type { RedisLink, Topology } from '../redis/link.js'
 import type { Script } from '../redis/script.js'
@@ -79,8 +80,9 @@ export class BatchedScript<Input, Result> {
       const reply = await (plan.effectMs === undefined
         ? space.link.run(plan.script, keys, args)
         : space.receipts.run(plan.script, prefix, keys, args, plan.effectMs))
+      if (!Array.isArray(reply)) throw wrongReply()
       let index = 0
-      for (const call of calls) call.resolve(plan.read(reply as unknown[], index++))
+      for (const call of calls) call.resolve(plan.read(reply, index++))
     } catch (error) {
       for (const call of calls) call.reject(error)
     }

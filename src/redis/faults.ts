@@ -1,6 +1,11 @@
 // Clients put arguments on their errors, and Redis quotes them in its replies. So no error is passed on,
 // not even as a cause: each is retold from fixed phrases.
 
+import { StoreError } from '../errors.js'
+
+/** A client can lose count of its replies when a connection breaks. */
+export const wrongReply = () => new StoreError("The client passed on another command's reply.")
+
 /** A mistake in how the store is set up. The message is our own, and safe to show. */
 export class SetupError extends Error {}
 

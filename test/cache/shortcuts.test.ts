@@ -32,7 +32,7 @@ test.each([1, 2, 3, 4])('the shortcuts do just what the verbs would (seed %i)', 
     const head = `${seed}${side}`
     const entries = keys.map((key) => `${head}:row:${key}`)
     const allKeys = [head, `${head}:marks`, `${head}:log`, ...entries]
-    const reply = await admin.call('eval', source, allKeys.length, ...allKeys, ...args, `${now}000`)
+    const reply = await admin.call('eval', source, allKeys.length, ...allKeys, ...args, `${now}000`, 1)
     const states = await admin.mget(head, ...entries)
     const expiries = await Promise.all([head, ...entries].map((key) => admin.call('pexpiretime', key)))
     return { lines: reply.replace(head, 'head').split('\n'), states, expiries }
@@ -86,6 +86,7 @@ test('a late copy of a claim does not revive a void lease', async () => {
       settings,
       ...args,
       `${now++}000`,
+      1,
     )
     return reply.split('\n')[3]
   }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs'
 import { createKeyspace, createLocks, createRateLimiter, createSessions } from 'stalebound'
 import { redisStore } from 'stalebound/redis'
 import { ManualClock } from 'stalebound/testing'
-import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { connect, createClient } from '../support/clients.js'
 import { startRelay } from '../support/relay.js'
 import { HOST, type SingleServer, startRedis, until } from '../support/servers.js'
@@ -393,4 +393,18 @@ test.each([
   expect(await Promise.all(['a', 'b'].map((key) => keys.get(key).catch(({ code }) => code)))).toEqual(
     expected,
   )
+})
+
+test("another command's reply grants nothing", async () => {
+  const store = await open()
+  const { keys, limiter, locks, sessions } = patternsOn(store)
+  vi.spyOn(store.link, 'run').mockResolvedValue('OK')
+  const calls = [
+    locks.tryAcquire('k'),
+    limiter().consume('k'),
+    sessions.get('id'),
+    keys.increment('n', { ttl: '1h' }),
+  ]
+  for (const outcome of await Promise.allSettled(calls))
+    expect(outcome).toMatchObject({ reason: { code: 'STORE_FAILED' } })
 })

@@ -191,3 +191,18 @@ describe('a client with settings of its own', () => {
     },
   )
 })
+
+test.each(['ioredis', 'ioredis5', 'iovalkey'] as const)(
+  "%s: a Cluster client's failed ASKING is handled",
+  async (name) => {
+    const { client, close } = await connect(servers.cluster, name, PATIENT)
+    const [kept, broken] = client.nodes('master')
+    await broken.ping()
+    // As the client does when it follows a slot that is moving. An unhandled rejection fails the run.
+    broken.stream.destroy()
+    broken.asking()
+    await until('the node has closed', () => broken.status === 'end')
+    await close()
+    expect(Object.hasOwn(kept, 'asking')).toBe(false)
+  },
+)

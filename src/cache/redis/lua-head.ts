@@ -15,9 +15,11 @@ export const FORMAT = 'sb1'
  *
  * Sequence numbers are microseconds, so they rise across a failover and tell when a change happened.
  * KEYS: head, marks, log, then entries. ARGV[1]: channel, client id and any settings, separated by tabs.
+ * The last argument is the request's number, which the rest of a script does not see.
  */
 export const HEAD_LUA = String.raw`
 local HEAD, MARKS, LOG = KEYS[1], KEYS[2], KEYS[3]
+local request = table.remove(ARGV)
 local LOG_LENGTH, LOG_MS, SHORTEST_MEMORY_MS = 1024, 60000, 60000
 local find, match, sub, concat, max = string.find, string.match, string.sub, table.concat, math.max
 local channel, client, settings = match(ARGV[1], '^([^\t]*)\t([^\t]*)\t?(.*)')
@@ -61,7 +63,7 @@ local function announce(changes)
   redis.pcall('PUBLISH', channel, message)
 end
 
--- The reply is one string: the time, the head, this call's own message, then a line for each result.
+-- The reply is one string: the request's number and the time, the head, this call's own message, then a line for each result.
 local function finish(results)
   local head = epoch and stored[1] or ''
   if isHeadNew or isHeadChanged then
@@ -76,7 +78,7 @@ local function finish(results)
   if headUntil > 0 and lastClear + lastTag > 0 then
     redis.call('PEXPIREAT', MARKS, int(redis.call('PEXPIRETIME', HEAD)))
   end
-  return int(now) .. '\n' .. head .. '\n' .. message .. '\n' .. concat(results, '\n')
+  return request .. ' ' .. int(now) .. '\n' .. head .. '\n' .. message .. '\n' .. concat(results, '\n')
 end
 `
 

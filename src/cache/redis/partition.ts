@@ -1,4 +1,5 @@
 import type { Trust } from '../../policy/details.js'
+import { wrongReply } from '../../redis/faults.js'
 import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
 import type { Clock } from '../../time/clock.js'
@@ -56,7 +57,8 @@ export class Partition {
     const { toLocal } = this
     const request = this.feed?.sending()
     this.context.link.command(this.headKey, 'mget', keys).then((values) => {
-      const results = values as unknown[]
+      if (!Array.isArray(values) || values.length !== keys.length) return onError(wrongReply())
+      const results: unknown[] = values
       const head = parseHead(results[0])
       onReply({ order, head, toLocal, trust: request && this.feed?.observe(request, head), results })
     }, onError)
@@ -73,8 +75,10 @@ export class Partition {
     const order = nextOrder()
     const sentAt = this.context.clock.now()
     const request = this.feed?.sending()
-    this.context.link.run(script, this.ownKeys.concat(keys), args).then((text) => {
-      const lines = (text as string).split('\n')
+    const echo = `${order} `
+    this.context.link.run(script, this.ownKeys.concat(keys), args.concat(String(order))).then((text) => {
+      if (typeof text !== 'string' || !text.startsWith(echo)) return onError(wrongReply())
+      const lines = text.slice(echo.length).split('\n')
       const head = parseHead(lines[1])
       // The server read its clock after we sent, and both readings are truncated.
       this.toLocal = sentAt - Number(lines[0]) - 1

@@ -1,5 +1,6 @@
 import { StoreError } from '../../errors.js'
 import { Batcher } from '../../redis/batcher.js'
+import { wrongReply } from '../../redis/faults.js'
 import type { RedisLink } from '../../redis/link.js'
 import { UnsupportedError } from '../errors.js'
 import { Receipts } from '../receipts.js'
@@ -118,7 +119,8 @@ export class Sender {
       return
     }
     this.runScript(action, steps).then((replies) => {
-      for (let i = 0; i < steps.length; i++) settle(steps[i] as Step, (replies as unknown[])[i])
+      if (!Array.isArray(replies) || replies.length !== steps.length) return fail(wrongReply())
+      for (let i = 0; i < steps.length; i++) settle(steps[i] as Step, replies[i])
     }, fail)
   }
 

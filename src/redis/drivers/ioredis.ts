@@ -107,15 +107,36 @@ export class IoredisDriver extends IoredisClientDriver<Redis> implements Driver 
 
 export class IoredisClusterDriver extends IoredisClientDriver<Cluster> implements Driver {
   readonly topology = 'cluster'
+  private readonly guarded = new WeakSet<Redis>()
 
   constructor(client: Cluster, observer: ConnectionObserver) {
     super(client, observer)
     this.listen('node error', (error, node) =>
       observer.failed(error, client.status === 'ready' ? node : undefined),
     )
+    this.listen('+node', (node) => this.guardAsking(node))
+    for (const node of client.nodes()) this.guardAsking(node)
     if (this.isReady) return
     this.advanceOnFirst('connect')
     this.advanceOnFirst('ready')
+  }
+
+  override close(): void {
+    super.close()
+    for (const node of this.client.nodes())
+      if (this.guarded.delete(node)) Reflect.deleteProperty(node, 'asking')
+  }
+
+  /** While a slot moves, the client sends ASKING and ignores its promise, so a broken link would end the process. */
+  private guardAsking(node: Redis): void {
+    if (Object.hasOwn(node, 'asking')) return
+    const ask = node.asking.bind(node)
+    this.guarded.add(node)
+    node.asking = (...args) => {
+      const reply = ask(...args)
+      reply.catch(ignore)
+      return reply
+    }
   }
 
   shardOf(routeKey: string): string {
