@@ -3,11 +3,11 @@ import type { TableKey } from '../memory/table.js'
 import { describe, describeKind } from '../options.js'
 
 export const MAX_KEY_LENGTH = 16_000
-export const MAX_TAG_LENGTH = 1000
+const MAX_TAG_LENGTH = 1000
 export const MAX_TAGS = 1000
 /** Stands for every tag. A user's tag is never empty. */
 export const ANY_TAG = ''
-export const MAX_BATCH_KEYS = 100_000
+const MAX_BATCH_KEYS = 100_000
 
 function fromText(text: string): TableKey {
   if (text.length > 10) return text
