@@ -1,4 +1,5 @@
 import { ClosedError, OptionError } from '../errors.js'
+import { ignore } from '../ignore.js'
 import { warnOf } from '../listeners.js'
 import { memoryStore } from '../memory/store.js'
 import { checkChoice, checkFunction, checkName, checkOptionNames } from '../options.js'
@@ -22,8 +23,6 @@ const OPTION_NAMES = [
   'random',
   'waitUntil',
 ] satisfies (keyof CacheOptions)[]
-
-const nothing = () => {}
 
 /** What the resources of one cache have in common. */
 export class Shared {
@@ -71,7 +70,7 @@ export class Shared {
 
   /** Tells `waitUntil` of work that lasts until the returned function is called. */
   beginBackgroundWork(): () => void {
-    let finish = nothing
+    let finish = ignore
     if (this.waitUntil === undefined) return finish
     const work = new Promise<void>((resolve) => {
       finish = resolve

@@ -1,4 +1,5 @@
 import { InvalidationError } from '../errors.js'
+import { ignore } from '../ignore.js'
 import { KeyMap } from '../memory/key-map.js'
 import type { TableKey } from '../memory/table.js'
 import type { Trust } from '../policy/details.js'
@@ -12,8 +13,6 @@ interface Fence {
   /** How many writes and invalidations have touched the key while it was fenced. */
   changes: number
 }
-
-const nothing = () => {}
 
 /** Invalidations and writes. Each takes effect in this process at once, and then in Redis. */
 export class Writer {
@@ -50,7 +49,7 @@ export class Writer {
       return Promise.resolve(this.invalidate([key])).then(() => Promise.reject(error))
     }
     // Only a write's fence lets Redis tell a resent command from a new one.
-    if (tier?.namespace.link.mayResend) return this.write([key], nothing, () => snapshot)
+    if (tier?.namespace.link.mayResend) return this.write([key], ignore, () => snapshot)
     for (const { writer } of this.core.twins())
       writer.overtake(key, writer === this && !tier ? snapshot : undefined)
     meter.invalidated(key)
@@ -86,7 +85,7 @@ export class Writer {
         if (shared.tags.changedSince(snapshot?.tags, order)) snapshot = undefined
       } catch (error) {
         // The change may have reached the source before it failed. A drop that fails too is retried.
-        await this.finish(keys, remote, undefined)?.catch(() => {})
+        await this.finish(keys, remote, undefined)?.catch(ignore)
         throw error
       }
       const dropping = this.finish(keys, remote, snapshot)
@@ -130,7 +129,7 @@ export class Writer {
     } catch (error) {
       if (!isRequired) return
       // Some fences may have been set all the same.
-      remote.drop().catch(() => {})
+      remote.drop().catch(ignore)
       throw error
     }
   }

@@ -1,7 +1,7 @@
+import { ignore } from '../ignore.js'
 import { serverPace, setTimer } from '../time/clock.js'
 import { Call } from './call.js'
 import type { Dispatcher } from './dispatcher.js'
-import { ignore } from './drivers/driver.js'
 import type { StoreEvents } from './events.js'
 import { partitionTags } from './keys.js'
 

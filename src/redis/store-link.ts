@@ -1,3 +1,4 @@
+import { ignore } from '../ignore.js'
 import { atEndOfTurn, serverPace, setTimer } from '../time/clock.js'
 import { Call } from './call.js'
 import { Dispatcher } from './dispatcher.js'
@@ -89,7 +90,7 @@ export class StoreLink implements RedisLink {
   private async finishWork(): Promise<void> {
     // Starting in a microtask lets a hook call close() again and find it under way.
     await Promise.allSettled([...this.closeHooks].map(({ finish }) => Promise.resolve().then(finish)))
-    await this.readiness?.catch(() => {})
+    await this.readiness?.catch(ignore)
     // By then every batch that was being gathered has been sent.
     await new Promise<void>(atEndOfTurn)
     await this.#dispatcher.drain()

@@ -1,6 +1,7 @@
+import { ignore } from '../ignore.js'
 import { callListener } from '../listeners.js'
 import { serverPace, setTimer, type Timer } from '../time/clock.js'
-import { type Driver, type Feed, ignore } from './drivers/driver.js'
+import type { Driver, Feed } from './drivers/driver.js'
 import { explain, type Fault, isOutage } from './faults.js'
 
 const CHECK_MS = 250

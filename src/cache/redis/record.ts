@@ -122,8 +122,8 @@ export class StoredValue {
 }
 
 /**
- * A key's whole state with just this value. `name` is as for `find`. The load began after its lease was granted, so dating it from the
- * grant errs toward older, and needs no comparison between two machines' clocks.
+ * A key's whole state with just this value. `name` is as for `find`. The load began after its lease was
+ * granted, so dating it from the grant errs toward older, and needs no comparison between two machines' clocks.
  */
 export function formatOffer(
   name: string,

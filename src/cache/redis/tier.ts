@@ -1,4 +1,5 @@
 import { Chain } from '../../chain.js'
+import { ignore } from '../../ignore.js'
 import { KeyMap } from '../../memory/key-map.js'
 import type { TableKey } from '../../memory/table.js'
 import type { Trust } from '../../policy/details.js'
@@ -26,8 +27,6 @@ const PEEK_ABOVE = 0.5
 
 /** How Redis took a load's result. With `trust`, it is stored and may be kept as a near copy. */
 export type Stored = 'failed' | 'refused' | { readonly trust: Trust | undefined }
-
-const ignore = () => {}
 
 /** One resource's entries in Redis. */
 export class RedisTier implements PeekListener {

@@ -12,6 +12,8 @@ import { tagInSlotOf } from './slot.js'
 const LONGEST_BATCHED = 8192
 
 class Step {
+  private readonly isLong: boolean
+
   constructor(
     readonly action: Action,
     readonly key: string,
@@ -19,14 +21,12 @@ class Step {
     readonly effectMs: number,
     readonly resolve: (reply: unknown) => void,
     readonly reject: (error: unknown) => void,
-  ) {}
+  ) {
+    this.isLong = args.some(({ length }) => length > LONGEST_BATCHED)
+  }
 
   mayGoWith(other: Step): boolean {
     return this.action === other.action && !this.isLong && !other.isLong
-  }
-
-  private get isLong(): boolean {
-    return this.args.some(({ length }) => length > LONGEST_BATCHED)
   }
 }
 
@@ -114,7 +114,7 @@ export class Sender {
       if (isDenied && steps.length > 1) for (const step of steps) this.sendTogether([step])
       else for (const { reject } of steps) reject(message.includes('WRONGTYPE') ? wrongType() : error)
     }
-    if (steps.length === 1 && action.command && !(action.isOnce && link.mayResend)) {
+    if (steps.length === 1 && action.command && !this.needsReceipt(action)) {
       link.command(key, action.command, [key, ...args]).then(resolve, fail)
       return
     }
@@ -124,8 +124,13 @@ export class Sender {
     }, fail)
   }
 
-  private runScript({ script, isOnce }: Action, steps: Step[]): Promise<unknown> {
+  private needsReceipt({ isOnce }: Action): boolean {
+    return isOnce && this.link.mayResend
+  }
+
+  private runScript(action: Action, steps: Step[]): Promise<unknown> {
     const { link } = this
+    const { script } = action
     const keys: string[] = []
     const words: string[] = []
     let effectMs = 0
@@ -134,7 +139,7 @@ export class Sender {
       words.push(String(step.args.length), ...step.args)
       effectMs = Math.max(effectMs, step.effectMs)
     }
-    if (!isOnce || !link.mayResend) return link.run(script.unguarded ?? script, keys, words)
+    if (!this.needsReceipt(action)) return link.run(script.unguarded ?? script, keys, words)
     const prefix = `sb-keyspace:{${link.topology === 'cluster' ? tagInSlotOf(keys[0] as string) : 0}}:`
     return this.receipts.run(script, prefix, keys, words, effectMs)
   }

@@ -1,6 +1,7 @@
 import type { Redis, RedisOptions } from 'ioredis'
+import { ignore } from '../../ignore.js'
 import { setTimer, systemClock, type Timer } from '../../time/clock.js'
-import { type Feed, ignore, type MessageListener } from './driver.js'
+import type { Feed, MessageListener } from './driver.js'
 
 /** How long the name lookup and the TCP and TLS handshakes may take. */
 const DIAL_LIMIT_MS = 3000

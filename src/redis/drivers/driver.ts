@@ -43,8 +43,6 @@ export interface ConnectionObserver {
   failed(error: unknown, shard?: string): void
 }
 
-export function ignore(): void {}
-
 export function pickAny<T>(items: readonly T[]): T | undefined {
   return items[Math.floor(Math.random() * items.length)]
 }

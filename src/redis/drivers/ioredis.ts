@@ -1,5 +1,7 @@
 // Drivers for a user's ioredis 5, ioredis 6 or iovalkey client.
+
 import type { Cluster, Command, Redis } from 'ioredis'
+import { ignore } from '../../ignore.js'
 import { SetupError } from '../faults.js'
 import { ClientDriver } from './client-driver.js'
 import { Connection, feedOn, followHandshake, SINGLE_USE } from './connection.js'
@@ -8,7 +10,6 @@ import {
   type ConnectionObserver,
   type Driver,
   type Feed,
-  ignore,
   KEYLESS_COMMANDS,
   type MessageListener,
   PRIMARY,

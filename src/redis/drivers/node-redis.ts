@@ -1,5 +1,7 @@
 // Drivers for a user's node-redis 5 or 6 client.
+
 import type { EventEmitter } from 'node:events'
+import { ignore } from '../../ignore.js'
 import { isOutage, SetupError } from '../faults.js'
 import { ClientDriver } from './client-driver.js'
 import {
@@ -7,7 +9,6 @@ import {
   type ConnectionObserver,
   type Driver,
   type Feed,
-  ignore,
   KEYLESS_COMMANDS,
   type MessageListener,
   PRIMARY,

@@ -1,4 +1,5 @@
 import { Command, Redis } from 'ioredis'
+import { ignore } from '../../ignore.js'
 import { atEndOfTurn, setTimer, systemClock } from '../../time/clock.js'
 import { isOutage, messageOf, SetupError } from '../faults.js'
 import type { Topology } from '../link.js'
@@ -7,7 +8,6 @@ import {
   type ConnectionObserver,
   type Driver,
   type Feed,
-  ignore,
   type MessageListener,
   PRIMARY,
   slotOf,
