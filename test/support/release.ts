@@ -1,5 +1,6 @@
 // Release 0.1.0, built from this repository's history, to run beside today's code.
 import { execFileSync } from 'node:child_process'
+import { hash } from 'node:crypto'
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
@@ -9,14 +10,15 @@ const COMMIT = 'e488264'
 const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 // Under test/, so that the release finds the packages that it imports.
 const FOLDER = fileURLToPath(new URL('../.scratch', import.meta.url))
-const BUNDLE = join(FOLDER, 'release-0.1.0.mjs')
 const ENTRY = `
 export * from './src/index.ts'
 export * from './src/redis/index.ts'
 export * from './src/adapters/keyv.ts'
 export * as expressSession from './src/adapters/express-session.ts'
+export * as fastifySession from './src/adapters/fastify-session.ts'
 export * as expressRateLimit from './src/adapters/express-rate-limit.ts'
 `
+const BUNDLE = join(FOLDER, `release-0.1.0-${hash('sha1', ENTRY).slice(0, 8)}.mjs`)
 
 function isInHistory(): boolean {
   try {
