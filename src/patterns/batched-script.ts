@@ -62,7 +62,9 @@ export class BatchedScript<Input, Result> {
   call(routeKey: string, input: Input): Promise<Result> {
     const { link } = this.space
     if (this.batchers === undefined) {
-      if (link.topology === undefined) return link.ready().then(() => this.call(routeKey, input))
+      // Asked first, since it may learn the topology at once, and a call that waited would then be overtaken.
+      const ready = link.ready()
+      if (link.topology === undefined) return ready.then(() => this.call(routeKey, input))
       this.batchers = this.space
         .prefixes(link.topology)
         .map((prefix) => new Batcher((calls) => void this.send(prefix, calls)))
