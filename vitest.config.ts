@@ -1,16 +1,16 @@
 import { existsSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
-import { defineConfig } from 'vitest/config'
 
 const source = (path: string) => fileURLToPath(new URL(`./src/${path}`, import.meta.url))
 
-export default defineConfig({
+// A plain object, since Vitest is installed under test/ and cannot be imported from here.
+export default {
   plugins: [
     {
       // Tests import the package by its public names, and get the source.
       name: 'stalebound-source',
       enforce: 'pre',
-      resolveId(id) {
+      resolveId(id: string) {
         if (id !== 'stalebound' && !id.startsWith('stalebound/')) return undefined
         const name = id.split('/')[1] ?? 'index'
         return [`${name}.ts`, `${name}/index.ts`, `adapters/${name}.ts`].map(source).find(existsSync)
@@ -25,4 +25,4 @@ export default defineConfig({
     maxWorkers: 3,
     maxConcurrency: 30,
   },
-})
+}

@@ -1,6 +1,8 @@
 import { readdirSync } from 'node:fs'
 import { cpus } from 'node:os'
+import { fileURLToPath } from 'node:url'
 import { Argument, Command } from 'commander'
+import { copyBuilt } from '../test/package/consumer.js'
 import { ROUNDS, type Suite } from './suite.js'
 
 const available = readdirSync(new URL('suites', import.meta.url)).map((file) => file.replace('.ts', ''))
@@ -10,6 +12,9 @@ const { args } = new Command('npm run bench --')
   )
   .addArgument(new Argument('[suites...]', 'all by default').choices(available))
   .parse()
+
+// Workers import the built package from beside its peers, as an application does.
+await copyBuilt(fileURLToPath(new URL('node_modules/stalebound', import.meta.url)))
 
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, ${ROUNDS} rounds`)
 for (const name of args.length > 0 ? args : available) {

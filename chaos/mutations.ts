@@ -23,7 +23,8 @@ const { seconds, seed } = program
 
 async function isCaught(broken: Break, folder: string): Promise<boolean> {
   for (const path of COPIED) await cp(join(ROOT, path), join(folder, path), { recursive: true })
-  await symlink(join(ROOT, 'node_modules'), join(folder, 'node_modules'))
+  for (const path of ['node_modules', 'test/node_modules'])
+    await symlink(join(ROOT, path), join(folder, path))
   const file = join(folder, broken.file)
   await writeFile(file, applyBreak(broken, await readFile(file, 'utf8')))
 

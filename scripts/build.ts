@@ -10,7 +10,9 @@ const common = {
   platform: 'node',
   target: 'node20.19',
   metafile: true,
-  external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
+  external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).filter(
+    (name) => name !== 'devalue',
+  ),
 } satisfies BuildOptions
 
 const entryPoints = Object.values<{ import?: { default: string } }>(manifest.exports).flatMap((target) =>

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { transformSync } from 'esbuild'
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { copyBuilt } from './package/consumer.js'
 import { startRedis } from './support/servers.js'
 
 const pages = ['README.md', ...readdirSync('docs').map((file) => `docs/${file}`)].filter((path) =>
@@ -17,11 +18,12 @@ const examples = pages.flatMap((page) =>
   })),
 )
 
-// Inside the package, so that 'stalebound' means the built one.
-mkdirSync('.scratch', { recursive: true })
-const folder = mkdtempSync('.scratch/docs-')
+// Under test/, so that examples find the frameworks. 'stalebound' means the built package.
+mkdirSync('test/.scratch', { recursive: true })
+const folder = mkdtempSync('test/.scratch/docs-')
 let server
 beforeAll(async () => {
+  await copyBuilt(join(folder, 'node_modules/stalebound'))
   server = await startRedis()
 })
 afterAll(async () => {

@@ -1,4 +1,4 @@
-// Run with `npx tsx examples/shop/main.ts`. DATABASE_URL, REDIS_URL, SESSION_SECRET and PORT are optional.
+// Run with `npm run start:shop`. DATABASE_URL, REDIS_URL, SESSION_SECRET and PORT are optional.
 import { randomBytes } from 'node:crypto'
 import { memoryStore } from 'stalebound'
 import { redisStore } from 'stalebound/redis'

@@ -1,6 +1,6 @@
 // A project outside the checkout that has installed the package, as a user's would.
 import { execFile } from 'node:child_process'
-import { cp, mkdir, mkdtemp, readdir, readFile, stat, writeFile } from 'node:fs/promises'
+import { cp, mkdir, mkdtemp, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
@@ -22,15 +22,20 @@ export async function run(cwd: string, command: string, args: string[], env = {}
 
 export const scratchFolder = () => mkdtemp(join(tmpdir(), 'stalebound-package-'))
 
-/** Packs the `dist` that is there. It packs a copy without scripts, since `prepare` would rebuild it. */
-export async function packBuilt(scratch: string): Promise<string> {
-  const copy = join(scratch, 'copy')
+/** Copies the package with the `dist` that is there. It drops the scripts, since `prepare` would rebuild it. */
+export async function copyBuilt(copy: string): Promise<void> {
+  await rm(copy, { recursive: true, force: true })
   const present = await readdir(CHECKOUT)
   if (!present.includes('dist')) throw new Error('There is no dist to pack. Run `npm run build` first.')
   for (const name of [...manifest.files, 'README.md', 'LICENSE'].filter((name) => present.includes(name))) {
     await cp(join(CHECKOUT, name), join(copy, name), { recursive: true })
   }
   await writeFile(join(copy, 'package.json'), JSON.stringify({ ...manifest, scripts: {} }, null, 2))
+}
+
+export async function packBuilt(scratch: string): Promise<string> {
+  const copy = join(scratch, 'copy')
+  await copyBuilt(copy)
   return join(copy, (await run(copy, 'npm', ['pack', '--silent'])).trim())
 }
 

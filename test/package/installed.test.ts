@@ -29,7 +29,7 @@ const PEERS = {
 const NEED_THEIR_PEER_TO_LOAD = ['./express-session', './otel']
 const ENTRIES = Object.keys(manifest.exports).filter((entry) => !entry.endsWith('.json'))
 const specifier = (entry) => `stalebound${entry.slice(1)}`
-const tool = (name) => join(CHECKOUT, 'node_modules/.bin', name)
+const tool = (name) => join(CHECKOUT, name === 'tsc' ? '.' : 'test', 'node_modules/.bin', name)
 
 let scratch: string
 let tarball: string
@@ -112,7 +112,7 @@ describe('beside its peers', { timeout: 120_000 }, () => {
     for (const name of [...Object.keys(manifest.peerDependencies), '@types']) {
       const link = join(project, 'node_modules', name)
       await mkdir(dirname(link), { recursive: true })
-      await symlink(join(CHECKOUT, 'node_modules', name), link, 'junction')
+      await symlink(join(CHECKOUT, 'test/node_modules', name), link, 'junction')
     }
   })
 
