@@ -3,7 +3,7 @@ import { execFile, spawn } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
-import { mkdir, rename, rm, writeFile } from 'node:fs/promises'
+import { copyFile, mkdir, rename, rm, writeFile } from 'node:fs/promises'
 import { homedir, userInfo } from 'node:os'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
@@ -33,49 +33,66 @@ async function debianMirror(): Promise<string> {
   return mirror
 }
 
-async function unpack(suite: string, packages: string[], destination: string): Promise<void> {
+/** Fetches packages with `aptGet`, which keeps all its state in `work`. */
+type Download = (aptGet: (...args: string[]) => Promise<unknown>, work: string) => Promise<void>
+
+async function unpack(destination: string, download: Download): Promise<void> {
   const work = `${destination}.partial`
-  const debs = join(work, 'debs')
+  const debs = join(work, 'archives')
   await rm(work, { recursive: true, force: true })
-  await mkdir(join(work, 'lists', 'partial'), { recursive: true })
-  await mkdir(debs)
-  const keyring = '/usr/share/keyrings/debian-archive-keyring.gpg'
-  await writeFile(
-    join(work, 'sources.list'),
-    `deb [signed-by=${keyring}] ${await debianMirror()} ${suite} main\n`,
-  )
-  await writeFile(join(work, 'status'), '')
+  for (const folder of [join(work, 'lists'), debs]) await mkdir(join(folder, 'partial'), { recursive: true })
   const settings = [
-    `Dir::Etc::sourcelist=${work}/sources.list`,
-    'Dir::Etc::sourceparts=/dev/null',
-    `Dir::State::lists=${work}/lists`,
+    `Dir::State=${work}`,
     `Dir::State::status=${work}/status`,
     `Dir::Cache=${work}`,
     `APT::Sandbox::User=${userInfo().username}`,
     'Acquire::Languages=none',
     'Acquire::Retries=3',
   ].flatMap((setting) => ['-o', setting])
-  await run('apt-get', ['-qq', ...settings, 'update'])
-  await run('apt-get', ['-qq', ...settings, 'download', ...packages], { cwd: debs })
-  for (const deb of readdirSync(debs))
+  await download((...args) => run('apt-get', ['-qq', ...settings, ...args], { cwd: debs }), work)
+  for (const deb of readdirSync(debs).filter((name) => name.endsWith('.deb')))
     await run('dpkg-deb', ['--extract', join(debs, deb), join(work, 'root')])
   await rename(join(work, 'root'), destination)
   await rm(work, { recursive: true })
 }
 
-/** The folder that holds exactly these packages of a suite. They are fetched the first time. */
-export async function unpacked(suite: string, packages: string[]): Promise<string> {
+async function cached(name: string, packages: string[], download: Download): Promise<string> {
   const root = join(
     CACHE,
-    `${suite}-${createHash('sha256').update(packages.join()).digest('hex').slice(0, 8)}`,
+    `${name}-${createHash('sha256').update(packages.join()).digest('hex').slice(0, 8)}`,
   )
   if (!existsSync(root)) {
     await mkdir(CACHE, { recursive: true })
     await whileLocked(`${root}.lock`, async () => {
-      if (!existsSync(root)) await unpack(suite, packages, root)
+      if (!existsSync(root)) await unpack(root, download)
     })
   }
   return root
+}
+
+/** The folder that holds exactly these packages of a suite. They are fetched the first time. */
+export function unpacked(suite: string, packages: string[]): Promise<string> {
+  return cached(suite, packages, async (aptGet, work) => {
+    const keyring = '/usr/share/keyrings/debian-archive-keyring.gpg'
+    const sources = join(work, 'sources.list')
+    await writeFile(sources, `deb [signed-by=${keyring}] ${await debianMirror()} ${suite} main\n`)
+    await writeFile(join(work, 'status'), '')
+    const onlyThatSuite = ['-o', `Dir::Etc::sourcelist=${sources}`, '-o', 'Dir::Etc::sourceparts=/dev/null']
+    await aptGet(...onlyThatSuite, 'update')
+    await aptGet(...onlyThatSuite, 'download', ...packages)
+  })
+}
+
+/**
+ * The folder that holds these packages of this machine's own Debian, and the dependencies that it lacks.
+ * Its programs run with `libraryFolders` as LD_LIBRARY_PATH, and may start themselves again.
+ */
+export function unpackedForHost(packages: string[]): Promise<string> {
+  return cached(`host-${/^VERSION_CODENAME=(\w+)/m.exec(osRelease)?.[1]}`, packages, async (aptGet, work) => {
+    await copyFile('/var/lib/dpkg/status', join(work, 'status'))
+    await aptGet('update')
+    await aptGet('install', '--download-only', '--reinstall', '--no-install-recommends', ...packages)
+  })
 }
 
 /** The folders of shared libraries in an unpacked tree. */

@@ -214,7 +214,7 @@ test('the throttle keeps to its rate, and saves up no burst', async () => {
 describe('the command', { timeout: 120_000 }, () => {
   const patient = ['--timeout', '20s']
 
-  test('keeps hostile keys as text and secrets to itself, in the terminal and on the page', async () => {
+  test('keeps hostile keys as text and secrets to itself, in the terminal and on the page', async (context) => {
     await plant(admin)
     const markup = '<img src=x onerror=alert()>'
     const keys = [
@@ -237,7 +237,7 @@ describe('the command', { timeout: 120_000 }, () => {
     expect(stdout).toContain('no-ttl  blob:*  (1 key)')
     expect(stdout).not.toContain('\u001b')
 
-    const { page, problems } = await openPage(file)
+    const { page, problems } = await openPage(file, context)
     expect(await page.locator('code').allTextContents()).toContain(markup)
     expect(await page.locator('svg text').allTextContents()).toEqual(expect.arrayContaining(['10m', '1h']))
     expect(await page.locator('img').count()).toBe(0)

@@ -80,7 +80,7 @@ test('the page never replaces the trace', async () => {
   expect(readFileSync(trace, 'utf8')).toBe(READS)
 })
 
-test('the page works offline, shows the figures of the JSON, and its options can be pasted', async () => {
+test('the page works offline, shows the figures of the JSON, and its options can be pasted', async (context) => {
   const workload = { keys: 100, readsPerSecond: 10, durationMs: 1_800_000, changesEveryMs: MIXED_VOLATILITY }
   const name = '<img src=x onerror=alert(1)>.csv'
   const file = join(folder, 'report.html')
@@ -89,7 +89,7 @@ test('the page works offline, shows the figures of the JSON, and its options can
     (await simulate([save(name, toCsv(generate(workload))), ...args])).stdout,
   )
 
-  const { page, problems } = await openPage(file)
+  const { page, problems } = await openPage(file, context)
   expect(await page.locator('strong').textContent()).toContain(name)
   const loads = await page.locator('tbody td:nth-child(2)').allTextContents()
   expect(loads.slice(0, 5)).toEqual(policies.map((policy) => policy.loads.toLocaleString('en-US')))

@@ -1,25 +1,24 @@
-import { existsSync } from 'node:fs'
-import { delimiter, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { chromium } from 'playwright-core'
-import { onTestFinished } from 'vitest'
+import type { TestContext } from 'vitest'
+import { findChromium } from '../../scripts/install-chromium.js'
+import { leaveOut } from './leave-out.js'
 
 const FLAGS = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-sync']
 
-function findChromium() {
-  const path = ['chromium', 'chromium-browser', 'google-chrome']
-    .flatMap((name) => (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, name)))
-    .find((candidate) => existsSync(candidate))
-  if (path) return path
-  throw new Error('The tests of HTML reports need Chromium on PATH. On Debian: apt-get install chromium')
-}
+// Before any test starts, so that a slow download is no test's timeout.
+const found = await findChromium().catch((error: Error) => error)
 
 /**
  * Opens an HTML file in a browser that closes when the test ends. `problems` collects errors, dialogs and
  * requests for anything but the file itself, of which a report should have none.
  */
-export async function openPage(file: string) {
-  const browser = await chromium.launch({ executablePath: findChromium(), args: FLAGS })
+export async function openPage(file: string, { task, skip, onTestFinished }: TestContext) {
+  if (found instanceof Error) {
+    leaveOut(`the test "${task.name}"`, found.message)
+    return skip()
+  }
+  const browser = await chromium.launch({ ...found, args: FLAGS })
   onTestFinished(() => browser.close())
   const page = await browser.newPage({ offline: true, viewport: { width: 1000, height: 800 } })
   const url = pathToFileURL(file).href

@@ -5,6 +5,7 @@ import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync }
 import { join } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 import { build } from 'esbuild'
+import { leaveOut } from './leave-out.js'
 
 const COMMIT = 'e488264'
 const ROOT = fileURLToPath(new URL('../..', import.meta.url))
@@ -25,10 +26,10 @@ function isInHistory(): boolean {
     execFileSync('git', ['cat-file', '-e', COMMIT], { cwd: ROOT, stdio: 'ignore' })
     return true
   } catch {
-    const why = `they need commit ${COMMIT}. Run git fetch --unshallow in a clone.`
-    if (process.env.CI && process.env.CI !== 'false')
-      throw new Error(`The tests beside 0.1.0 cannot run: ${why}`)
-    console.warn(`Left out the tests beside release 0.1.0: ${why}`)
+    leaveOut(
+      'the tests beside release 0.1.0',
+      `They need commit ${COMMIT}. Run git fetch --unshallow in a clone.`,
+    )
     return false
   }
 }
