@@ -178,7 +178,6 @@ const adders = {
     createKeyspace({ ...options, maxEntries: 3 })
       .hash('h')
       .set(key, 'x', { ttl: '1s' }),
-  limits: (options) => (key) => createRateLimiter({ ...options, ...named, limit: 1, per: '1s' }).consume(key),
   locks: (options) => (key) => createLocks({ ...options, ...named, ttl: '1s' }).tryAcquire(key),
   sessions: (options) => () => createSessions({ ...options, ...named, idle: '1s', absolute: '1h' }).create(1),
 }

@@ -2,8 +2,8 @@ import { OptionError, StoreError } from '../../errors.js'
 import { checkChoice, checkCount, checkName, describe } from '../../options.js'
 import { type Duration, formatDuration, parseLifetime } from '../../time/duration.js'
 import { checkKey, checkPatternOptions, type PatternKey, type PatternOptions } from '../arguments.js'
-import { LiveTable, memorySettings, sharedState } from '../live-table.js'
-import { memoryCounts } from './memory.js'
+import { memorySettings, sharedState } from '../live-table.js'
+import { CountTables, memoryCounts } from './memory.js'
 import { redisCounts } from './redis.js'
 import {
   ALGORITHMS,
@@ -27,6 +27,8 @@ export interface RateLimiterOptions extends PatternOptions {
    * window at a key's first request. `'bucket'` allows a burst of `limit`, and refills evenly over `per`.
    */
   algorithm?: RateLimitAlgorithm | undefined
+  /** How many keys have a count of their own in process. Others share counters. 1,000,000 by default. */
+  maxEntries?: number | undefined
   /** What to answer when Redis fails: yes, no, or by counting in this process. By default the call rejects. */
   onStoreError?: 'allow' | 'deny' | 'local' | undefined
 }
@@ -62,13 +64,13 @@ export class RateLimiter {
     const rule: Rule = { algorithm, limit: this.limit, perMs: this.perMs }
     const label = `The limiter ${JSON.stringify(this.name)} (${algorithm}, per ${formatDuration(this.perMs)})`
     if (store.kind === 'memory') {
-      const table = sharedState(store, label, options, (settings) => new LiveTable(settings))
-      this.counts = memoryCounts(rule, table)
+      const tables = sharedState(store, label, options, (settings) => new CountTables(settings))
+      this.counts = memoryCounts(rule, tables)
       return
     }
     this.counts = redisCounts(store.link, this.name, rule)
     if (onStoreError === 'local') {
-      this.fallback = memoryCounts(rule, new LiveTable(memorySettings(label, options)))
+      this.fallback = memoryCounts(rule, new CountTables(memorySettings(label, options)))
     } else if (onStoreError !== undefined) {
       this.fallback = constantAnswer(onStoreError, rule)
     }

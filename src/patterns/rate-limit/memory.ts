@@ -1,57 +1,114 @@
-import type { LiveTable } from '../live-table.js'
+import { partitionOf } from '../../redis/keys.js'
+import { LiveTable, type MemorySettings } from '../live-table.js'
 import { type Counts, type RateLimitResult, type Rule, sliceMs, verdict } from './rule.js'
 
+interface Count {
+  /** When the whole limit is available again. */
+  endsAt: number
+}
+
+/** The counts of one algorithm and `perMs`. */
+export class CountTables<State extends Count = Count> {
+  readonly own: LiveTable<State>
+  /** The counters that new keys share while `own` is full. */
+  readonly overflow: LiveTable<State>
+
+  constructor(settings: MemorySettings) {
+    this.own = new LiveTable(settings)
+    const counters = Math.max(1024, Math.min(settings.maxEntries >> 4, 65_536))
+    this.overflow = new LiveTable({ ...settings, maxEntries: counters })
+  }
+}
+
 /** Each algorithm has a twin in scripts.ts, and a test holds the two to the same answers. */
-abstract class MemoryCounts<State> implements Counts {
+abstract class MemoryCounts<State extends Count> implements Counts {
   constructor(
     protected readonly rule: Rule,
-    protected readonly table: LiveTable<State>,
+    private readonly tables: CountTables<State>,
   ) {}
 
   async spend(key: string, cost: number): Promise<RateLimitResult> {
-    return this.step(key, cost, cost !== 0, this.now())
+    return this.answer(key, cost, cost !== 0)
   }
 
   async peek(key: string, cost: number): Promise<RateLimitResult> {
-    return this.step(key, cost, false, this.now())
+    return this.answer(key, cost, false)
   }
 
-  private now(): number {
-    return Math.floor(this.table.settings.clock.now())
-  }
-
-  protected abstract step(key: string, cost: number, spends: boolean, now: number): RateLimitResult
-}
-
-/** The entry is the count, and its expiry is the window's end. */
-class FixedCounts extends MemoryCounts<number> {
-  protected step(key: string, cost: number, spends: boolean, now: number): RateLimitResult {
-    const { table } = this
-    const { limit, perMs } = this.rule
-    const isOpen = table.seekLive(key, now)
-    let used = isOpen ? table.value : 0
-    let resetMs = isOpen ? table.expiresAt - now : 0
-    if (cost > 0 && used + cost > limit) return verdict(limit - used, resetMs, resetMs)
-    if (spends) {
-      used = Math.max(0, used + cost)
-      resetMs = used === 0 ? 0 : resetMs || perMs
-      if (isOpen && used > 0) table.value = used
-      else table.put(key, used, now, now + resetMs)
+  private answer(key: string, cost: number, spends: boolean): RateLimitResult {
+    const { own, overflow } = this.tables
+    const now = Math.floor(own.settings.clock.now())
+    const state = own.get(key, now)
+    if (state !== undefined) return this.count(own, key, state, cost, spends, now)
+    const hasRoom = own.size < own.settings.maxEntries
+    if (hasRoom && overflow.size === 0) return this.count(own, key, undefined, cost, spends, now)
+    const counter = String(partitionOf(key, overflow.settings.maxEntries))
+    const shared = overflow.get(counter, now)
+    if (hasRoom) {
+      // The key may have been counted there, so its own count starts from that.
+      const copy = shared && structuredClone(shared)
+      if (copy && spends) own.put(key, copy, now, copy.endsAt)
+      return this.count(own, key, copy, cost, spends, now)
     }
-    return verdict(limit - used, 0, resetMs)
+    // A reset, which gives back more than the limit, must not wipe out what other keys consumed.
+    return this.count(overflow, counter, shared, cost, spends && -cost <= this.rule.limit, now)
   }
+
+  private count(
+    table: LiveTable<State>,
+    key: string,
+    found: State | undefined,
+    cost: number,
+    spends: boolean,
+    now: number,
+  ): RateLimitResult {
+    const state = found ?? this.unused(now)
+    const { endsAt } = state
+    const result = this.step(state, cost, spends, now)
+    if (state.endsAt !== endsAt) table.put(key, state, now, state.endsAt)
+    return result
+  }
+
+  protected abstract unused(now: number): State
+  /** Changes `state` if the cost is spent. */
+  protected abstract step(state: State, cost: number, spends: boolean, now: number): RateLimitResult
 }
 
-interface Group {
-  endsAt: number
+interface Group extends Count {
   count: number
 }
 
-/** The entry is the groups that still count, oldest first. */
-class SlidingCounts extends MemoryCounts<Group[]> {
-  protected step(key: string, cost: number, spends: boolean, now: number): RateLimitResult {
+/** A window is one group, whose end does not move. */
+class FixedCounts extends MemoryCounts<Group> {
+  protected unused(now: number): Group {
+    return { endsAt: now, count: 0 }
+  }
+
+  protected step(window: Group, cost: number, spends: boolean, now: number): RateLimitResult {
     const { limit, perMs } = this.rule
-    const groups = this.table.get(key, now) ?? []
+    const resetMs = window.endsAt - now
+    if (cost > 0 && window.count + cost > limit) return verdict(limit - window.count, resetMs, resetMs)
+    if (spends) {
+      window.count = Math.max(0, window.count + cost)
+      window.endsAt = window.count === 0 ? now : now + (resetMs || perMs)
+    }
+    return verdict(limit - window.count, 0, window.endsAt - now)
+  }
+}
+
+interface History extends Count {
+  /** Those that still count, oldest first. */
+  readonly groups: Group[]
+}
+
+class SlidingCounts extends MemoryCounts<History> {
+  protected unused(now: number): History {
+    return { endsAt: now, groups: [] }
+  }
+
+  protected step(history: History, cost: number, spends: boolean, now: number): RateLimitResult {
+    const { limit, perMs } = this.rule
+    const { groups } = history
     while (groups[0] !== undefined && groups[0].endsAt <= now) groups.shift()
     let used = 0
     for (const { count } of groups) used += count
@@ -64,15 +121,13 @@ class SlidingCounts extends MemoryCounts<Group[]> {
       retryAfterMs = endsAt - now
     }
 
-    const changes = spends && retryAfterMs === 0
-    if (changes) {
+    if (spends && retryAfterMs === 0) {
       if (cost > 0) this.add(groups, cost, now + perMs)
       else this.takeBack(groups, -cost)
       used = Math.max(0, used + cost)
+      history.endsAt = groups.at(-1)?.endsAt ?? now
     }
-    const endsAt = groups.at(-1)?.endsAt ?? now
-    if (changes) this.table.put(key, groups, now, endsAt)
-    return verdict(limit - used, retryAfterMs, endsAt - now)
+    return verdict(limit - used, retryAfterMs, history.endsAt - now)
   }
 
   private add(groups: Group[], count: number, endsAt: number): void {
@@ -96,24 +151,34 @@ class SlidingCounts extends MemoryCounts<Group[]> {
   }
 }
 
-/** The entry is the tokens missing when it was set, times `perMs`, so that refilling needs no fractions. */
-class BucketCounts extends MemoryCounts<number> {
-  protected step(key: string, cost: number, spends: boolean, now: number): RateLimitResult {
-    const { table } = this
+interface Bucket extends Count {
+  since: number
+  /** The tokens missing at `since`, times `perMs`, so that refilling needs no fractions. */
+  debt: number
+}
+
+class BucketCounts extends MemoryCounts<Bucket> {
+  protected unused(now: number): Bucket {
+    return { endsAt: now, since: now, debt: 0 }
+  }
+
+  protected step(bucket: Bucket, cost: number, spends: boolean, now: number): RateLimitResult {
     const { limit, perMs } = this.rule
-    let debt = table.seekLive(key, now) ? Math.max(0, table.value - (now - table.since) * limit) : 0
+    let debt = Math.max(0, bucket.debt - (now - bucket.since) * limit)
     const excess = cost > 0 ? debt - (limit - cost) * perMs : 0
     if (spends && excess <= 0) {
       debt = Math.max(0, debt + cost * perMs)
-      table.put(key, debt, now, now + Math.ceil(debt / limit))
+      bucket.since = now
+      bucket.debt = debt
+      bucket.endsAt = now + Math.ceil(debt / limit)
     }
     const retryAfterMs = excess > 0 ? Math.ceil(excess / limit) : 0
     return verdict(limit - Math.ceil(debt / perMs), retryAfterMs, Math.ceil(debt / limit))
   }
 }
 
-/** `table` must hold the entries of this algorithm and `perMs` only. */
-export function memoryCounts(rule: Rule, table: LiveTable<unknown>): Counts {
-  if (rule.algorithm === 'sliding') return new SlidingCounts(rule, table as LiveTable<Group[]>)
-  return new (rule.algorithm === 'fixed' ? FixedCounts : BucketCounts)(rule, table as LiveTable<number>)
+export function memoryCounts(rule: Rule, tables: CountTables): Counts {
+  if (rule.algorithm === 'sliding') return new SlidingCounts(rule, tables as CountTables<History>)
+  if (rule.algorithm === 'fixed') return new FixedCounts(rule, tables as CountTables<Group>)
+  return new BucketCounts(rule, tables as CountTables<Bucket>)
 }

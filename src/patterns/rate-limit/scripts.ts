@@ -8,7 +8,11 @@ const STEPS: Record<RateLimitAlgorithm, string> = {
   fixed: `
 local function step(key, state, cost, spends)
   local endsAt, used = now, 0
-  if state then endsAt, used = struct.unpack('>dd', state) end
+  if state then
+    endsAt, used = struct.unpack('>dd', state)
+    -- Lua 5.4 would answer with floats.
+    endsAt, used = math.floor(endsAt), math.floor(used)
+  end
   local isOpen = endsAt > now
   if not isOpen then endsAt, used = now, 0 end
   if cost > 0 and used + cost > limit then return limit - used, endsAt - now, endsAt - now end
@@ -67,10 +71,13 @@ local function step(key, state, cost, spends)
 end`,
 
   bucket: `
+-- In Lua 5.4 a product of integers wraps around.
+local perMs = perMs + 0.0
+
 local function step(key, state, cost, spends)
   local since, debt = now, 0
   if state then since, debt = struct.unpack('>dd', state) end
-  debt = math.max(0, debt - math.max(0, now - since) * limit)
+  debt = math.max(0, debt - math.max(0.0, now - since) * limit)
   local excess = cost > 0 and debt - (limit - cost) * perMs or 0
   if spends and excess <= 0 then
     debt = math.max(0, debt + cost * perMs)
@@ -84,7 +91,7 @@ end`,
 /** KEYS: a count per call. ARGV: limit, perMs, sliceMs, then the costs; those left off the end are 1. */
 const overBatch = (step: string, spends: boolean) => `${READ_SERVER_TIME}
 local limit, perMs = tonumber(ARGV[1]), tonumber(ARGV[2])
-local stored = redis.call('MGET', unpack(KEYS))
+local stored = redis.call('MGET', (unpack or table.unpack)(KEYS))
 local saved = {} -- A key may come more than once.
 
 local function save(key, state, endsAt, keepsExpiry)
