@@ -1,6 +1,16 @@
 import type { ClientRateLimitInfo, Store } from 'express-rate-limit'
-import { createRateLimiter, type PatternOptions, type RateLimitResult } from '../index.js'
-import { checkChoice, checkOptionNames } from '../options.js'
+import { MAX_KEY_LENGTH } from '../cache/keys.js'
+import { ignore } from '../ignore.js'
+import {
+  createRateLimiter,
+  OptionError,
+  type PatternOptions,
+  type RateLimiter,
+  type RateLimitResult,
+  UnsupportedError,
+} from '../index.js'
+import { checkChoice, checkOptionNames, describe } from '../options.js'
+import { digest } from '../patterns/secrets.js'
 import { systemClock, wallNow } from '../time/clock.js'
 
 /** The options of `rateLimitStore`. */
@@ -14,15 +24,40 @@ export interface RateLimitStoreOptions extends PatternOptions {
 /** express-rate-limit applies its own limit, which may differ by request, so ours only counts. */
 const NO_LIMIT = 1e12
 const DEFAULT_WINDOW_MS = 60_000
+const LONGEST_WINDOW_MS = 36_500 * 86_400_000
+
+/** A `keyGenerator` may give anything, such as `undefined` or an ObjectId. rate-limit-redis counts it as text too. */
+function toKey(key: unknown): string {
+  const text = String(key)
+  return text.length > MAX_KEY_LENGTH ? digest(text) : text
+}
+
+/** It may be text, straight from the environment. */
+function toWindowMs(windowMs: unknown): number {
+  if (Number(windowMs) >= 1) return Math.min(Number(windowMs), LONGEST_WINDOW_MS)
+  throw new OptionError(
+    `rateLimitStore: windowMs must be a number of milliseconds, got ${describe(windowMs)}.`,
+  )
+}
 
 /** A `store` for express-rate-limit, which keeps its own `limit`, `windowMs`, keys and headers. */
 export function rateLimitStore(options: RateLimitStoreOptions): Store {
   checkOptionNames('rateLimitStore', options, ['store', 'name', 'onStoreError', 'clock', 'maxEntries'])
   checkChoice('rateLimitStore: onStoreError', options.onStoreError, ['local', undefined])
-  const counterFor = (milliseconds: number) =>
-    createRateLimiter({ ...options, algorithm: 'fixed', limit: NO_LIMIT, per: { milliseconds } })
-  // Made now, since express-rate-limit would only log a bad option that `init` found.
-  let counter = counterFor(DEFAULT_WINDOW_MS)
+  const counterFor = (windowMs: unknown) =>
+    createRateLimiter({
+      ...options,
+      algorithm: 'fixed',
+      limit: NO_LIMIT,
+      per: { milliseconds: toWindowMs(windowMs) },
+    })
+  // express-rate-limit only logs what `init` throws. So options are checked now, and a bad window at each call.
+  let made: RateLimiter | undefined = counterFor(DEFAULT_WINDOW_MS)
+  let windowMs: unknown
+  function counter(): RateLimiter {
+    made ??= counterFor(windowMs)
+    return made
+  }
 
   const toInfo = ({ remaining, resetMs }: RateLimitResult): ClientRateLimitInfo => ({
     totalHits: NO_LIMIT - remaining,
@@ -32,17 +67,26 @@ export function rateLimitStore(options: RateLimitStoreOptions): Store {
   return {
     prefix: `${options.name}:`,
     localKeys: options.store.kind === 'memory',
-    init({ windowMs }) {
-      counter = counterFor(windowMs)
+    init(settings) {
+      windowMs = settings.windowMs
+      made = undefined
+      counter()
     },
-    increment: (key) => counter.consume(key).then(toInfo),
+    increment: async (key) => toInfo(await counter().consume(toKey(key))),
     async get(key) {
-      const info = toInfo(await counter.peek(key))
+      const info = toInfo(await counter().peek(toKey(key)))
       return info.totalHits === 0 ? undefined : info
     },
     async decrement(key) {
-      await counter.refund(key)
+      await counter().refund(toKey(key))
     },
-    resetKey: (key) => counter.reset(key),
+    resetKey: async (key) => await counter().reset(toKey(key)),
+    async resetAll() {
+      throw new UnsupportedError(
+        'rateLimitStore: resetAll is not supported. Use resetKey, or a store with a new name.',
+      )
+    },
+    // The connections belong to `options.store`, which others may share.
+    shutdown: ignore,
   }
 }

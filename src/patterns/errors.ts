@@ -25,7 +25,7 @@ export class WrongTypeError extends StaleboundError {
   readonly code = 'WRONG_TYPE'
 }
 
-/** The server is too old for the call, and nothing was written. The message names the version needed. */
+/** The server is too old for the call, or an adapter lacks it. Nothing was written, and the message says why. */
 export class UnsupportedError extends StaleboundError {
   override readonly name = 'UnsupportedError'
   readonly code = 'UNSUPPORTED'

@@ -218,6 +218,49 @@ describe('express-rate-limit', () => {
     await expect.poll(() => limit.getKey('127.0.0.1'), { timeout: 20_000 }).toMatchObject({ totalHits: 1 })
   })
 
+  describe.each(STORE_KINDS)('takes what its other stores take, on %s', (kind) => {
+    const open = () => rateLimitStore({ store: stores.open(kind), name: uniqueName() })
+
+    test.each([
+      ['undefined', () => undefined],
+      ['null', () => null],
+      ['NaN', () => Number.NaN],
+      ['an ObjectId', () => ({ toString: () => '65f0' })],
+      ['an array', () => ['a', 1]],
+      ['a very long text', () => 'x'.repeat(20_000)],
+    ])('the key %s', async (_, keyGenerator: any) => {
+      const store = open()
+      const { url, limit } = await start(store, { keyGenerator })
+      expect(await statuses(url, 'status', [200, 200, 200])).toEqual([200, 200, 429])
+      expect((await store.increment(`${keyGenerator()}2`)).totalHits).toBe(1)
+      await store.decrement(keyGenerator())
+      expect(await limit.getKey(keyGenerator())).toMatchObject({ totalHits: 2 })
+      await limit.resetKey(keyGenerator())
+      expect(await limit.getKey(keyGenerator())).toBeUndefined()
+    })
+
+    test.each([
+      ['900000', 900],
+      [900_000.5, 900],
+      [Number.MAX_SAFE_INTEGER, 36_500 * 86_400],
+    ])('the windowMs %j', async (windowMs, seconds) => {
+      const { url } = await start(open(), { windowMs, limit: 1 })
+      await fetch(url)
+      expect(Number((await fetch(url)).headers.get('retry-after'))).toBeCloseTo(seconds, -2)
+    })
+  })
+
+  test('a windowMs that is no time fails requests, and is not replaced by a default', async () => {
+    const store = rateLimitStore({ store: memoryStore(), name: 'api' })
+    expect(() => store.init!({ windowMs: '15m' } as any)).toThrow('windowMs must be')
+    await expect(store.increment('k')).rejects.toThrow('windowMs must be')
+  })
+
+  test('says why it has no resetAll', async () => {
+    const store = rateLimitStore({ store: memoryStore(), name: 'api' })
+    await expect(store.resetAll!()).rejects.toThrow('resetAll is not supported')
+  })
+
   test('counts in process while Redis is silent, if asked', async () => {
     const { url } = await start(
       rateLimitStore({ store: await stores.silent(), name: 'api', onStoreError: 'local' }),
