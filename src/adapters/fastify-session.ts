@@ -1,7 +1,7 @@
 import type { SessionStore } from '@fastify/session'
 import type { Session } from 'fastify'
 import type { Sessions } from '../index.js'
-import { callBack, type SessionStoreOptions, sessionPacker } from './session/bridge.js'
+import { callBack, expiryOf, repeatedId, type SessionStoreOptions, sessionPacker } from './session/bridge.js'
 
 export type { SessionStoreOptions }
 
@@ -19,8 +19,8 @@ function generationOf(id: string, session: Session): string {
 const ended = () => Object.assign(new Error('The session has ended, or was regenerated.'), { code: 'ENOENT' })
 
 /**
- * A `store` for @fastify/session. A session ends by the `idle` and `absolute` of `sessions`, and once it has
- * ended or been regenerated, what a slower request saves to it is dropped.
+ * A `store` for @fastify/session. A session ends with its cookie, or by the `idle` and `absolute` of `sessions`,
+ * whichever is first. Once it has ended or been regenerated, what a slower request saves to it is dropped.
  */
 export function sessionStore(sessions: Sessions, options: SessionStoreOptions<Session> = {}): SessionStore {
   const pack = sessionPacker(sessions, options)
@@ -28,7 +28,8 @@ export function sessionStore(sessions: Sessions, options: SessionStoreOptions<Se
   async function get(id: string): Promise<Session | undefined> {
     const generation = await sessions.get(headOf(id))
     if (generation === undefined) return undefined
-    return (await sessions.get(recordOf(id, generation))) as Session | undefined
+    const session = (await sessions.get(recordOf(id, generation))) as Session | undefined
+    return session && expiryOf(session) <= Date.now() ? undefined : session
   }
 
   async function set(id: string, session: Session): Promise<void> {
@@ -39,7 +40,9 @@ export function sessionStore(sessions: Sessions, options: SessionStoreOptions<Se
       sessions.createWithId(record, ...packed),
       sessions.createWithId(headOf(id), generation),
     ])
-    if (!isNew) await sessions.update(record, ...packed)
+    if (isNew || (await sessions.update(record, ...packed))) return
+    // Any other session may be a slow request's, which is dropped.
+    if ((session as { isPersisted?(): boolean }).isPersisted?.() === false) throw repeatedId()
   }
 
   async function compareAndSet(id: string, expected: string, session: Session): Promise<void> {
@@ -50,8 +53,13 @@ export function sessionStore(sessions: Sessions, options: SessionStoreOptions<Se
       throw ended()
     }
     // The new record comes first, so that `destroyAll` finds one of the two. Only one rival ends the old one.
-    await sessions.createWithId(record, ...pack(session))
-    const hasWon = await sessions.destroy(recordOf(id, expected))
+    let hasWon: boolean
+    try {
+      if (!(await sessions.createWithId(record, ...pack(session)))) throw repeatedId()
+    } finally {
+      // This may be a logout, which must hold even if there is no room for the new record.
+      hasWon = await sessions.destroy(recordOf(id, expected))
+    }
     if (hasWon && (await sessions.update(headOf(id), generation))) return
     await sessions.destroy(record)
     throw ended()

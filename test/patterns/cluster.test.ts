@@ -34,6 +34,27 @@ test('four processes: of 1,000 calls exactly 5 pass, and a lock has one holder a
   expect(turns.map(({ total }) => total)).toEqual(times(100, (i) => i + 1))
 }, 90_000)
 
+test('a slot that is half moved logs nobody out', async () => {
+  const { store, close } = await connect(server, 'url', { timeout: '20s' })
+  onTestFinished(close)
+  const sessions = createSessions({ store, name: 'moving', idle: '1h', absolute: '1h' })
+  const id = await sessions.create('data', { owner: 'ann' })
+  const key = (await server.keys()).find((key) => key.startsWith('sb-session:moving:'))!
+  const slot = Number(await server.nodes[0]!.admin.call('cluster', 'keyslot', key))
+
+  let read!: Promise<unknown>
+  await server.migrateSlot(slot, async () => {
+    const { admin } = await server.ownerOf(slot)
+    await admin.config('RESETSTAT')
+    read = sessions.get(id).catch((error) => error.code)
+    await until('the read meets the move', async () =>
+      /errorstat_(TRYAGAIN|ASK)/.test(await admin.info('errorstats')),
+    )
+  })
+  expect(['data', 'STORE_FAILED']).toContain(await read)
+  expect(await sessions.get(id)).toBe('data')
+})
+
 test('a logout is never confirmed and then undone by a slot that moves', async () => {
   const { store, close } = await connect(server, 'url', { timeout: '20s' })
   onTestFinished(close)

@@ -1,7 +1,14 @@
 import { MAX_TABLE_ENTRIES } from '../../memory/table.js'
 import type { Clock } from '../../time/clock.js'
 import { LiveTable, type MemorySettings } from '../live-table.js'
-import { type Lifetimes, markMs, NOBODY, type SessionRecords, type SessionWrite } from './records.js'
+import {
+  type Lifetimes,
+  MAX_AGE_PREFIX,
+  markMs,
+  NOBODY,
+  type SessionRecords,
+  type SessionWrite,
+} from './records.js'
 
 interface Session {
   data: string
@@ -13,6 +20,11 @@ interface OwnerIndex {
   readonly ids: Set<string>
   /** Ids that have expired are dropped when there are this many, which keeps the cost per session constant. */
   pruneAtSize: number
+}
+
+function maxAgeIn(data: string): number {
+  if (!data.startsWith(MAX_AGE_PREFIX)) return Infinity
+  return Number(/^[1-9]\d*(?=[,}])/.exec(data.slice(MAX_AGE_PREFIX.length))?.[0] ?? Infinity)
 }
 
 export class SessionTables {
@@ -103,7 +115,8 @@ export class MemorySessions implements SessionRecords {
   /** Stores the session for another idle window, and keeps its owner's index for as long. */
   private keep(id: string, session: Session, now: number): void {
     const { sessions, owners } = this.tables
-    const expiresAt = Math.min(now + this.lifetimes.idleMs, session.deadline)
+    const windowMs = Math.min(this.lifetimes.idleMs, maxAgeIn(session.data))
+    const expiresAt = Math.min(now + windowMs, session.deadline)
     sessions.put(id, session, now, expiresAt)
     if (session.owner === NOBODY) return
 

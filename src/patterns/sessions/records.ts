@@ -6,6 +6,17 @@ export interface Lifetimes {
 /** Stands for no owner where an owner's digest is expected. */
 export const NOBODY = '-'
 
+/** Data that is JSON already, and is stored as it is. */
+export class JsonText {
+  constructor(readonly text: string) {}
+}
+
+/**
+ * How express-session's data starts. Where a number follows that is less than `idleMs`, it is that session's idle
+ * window. So the read that slides a session also holds it to its cookie, in a record that 0.1.0 can share.
+ */
+export const MAX_AGE_PREFIX = '{"cookie":{"originalMaxAge":'
+
 /** Ids and owners reach a store only as digests. */
 export interface SessionWrite {
   readonly id: string

@@ -1,11 +1,19 @@
+import { StoreError } from '../../errors.js'
 import { partitionOf, partitionTags } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
 import { BatchedScript, PatternSpace, readFlag } from '../batched-script.js'
 import { type Lifetimes, markMs, NOBODY, type SessionRecords } from './records.js'
-import { CREATE, DESTROY, DESTROY_SOME, GET, ROTATE, TOUCH, UPDATE } from './scripts.js'
+import { CREATE, DESTROY, DESTROY_SOME, GET, NO_ROOM, ROTATE, TOUCH, UPDATE } from './scripts.js'
 
 const OWNER_OFFSET = 14
+
+const sessionKey = (id: string) => `s1:${id}`
+const markKey = (id: string) => `u1:${id}`
+const indexKey = (owner: string) => `o1:${owner}`
+
+/** One call's keys, without the partition's prefix, and its arguments. */
+type Write = readonly [keys: string[], args: string[]]
 
 function readData(reply: unknown[], index: number): string | undefined {
   const record = reply[index]
@@ -13,7 +21,6 @@ function readData(reply: unknown[], index: number): string | undefined {
 }
 
 export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetimes): SessionRecords {
-  link.warnUnlessNoEviction('sessions')
   const space = new PatternSpace(link, 'sb-session', name)
   const { idleMs, absoluteMs } = lifetimes
   const settings = [idleMs, absoluteMs, markMs(lifetimes)].map(String)
@@ -22,30 +29,44 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
     const batches = new BatchedScript<string, Result>(space, {
       script,
       settings: [String(idleMs)],
-      add: (id, prefix, keys) => keys.push(`${prefix}s1:${id}`),
+      add(id, prefix, keys) {
+        keys[0] = prefix
+        keys.push(prefix + sessionKey(id))
+      },
       read,
     })
     return (id: string) => batches.call(id, id)
   }
 
   function writer(script: Script) {
-    const batches = new BatchedScript<string[], boolean>(space, {
+    const batches = new BatchedScript<Write, unknown>(space, {
       script,
       settings,
       effectMs: idleMs,
-      add(input, prefix, keys, args) {
+      add([ownKeys, ownArgs], prefix, keys, args) {
         keys[0] = prefix
-        args.push(...input)
+        for (const key of ownKeys) keys.push(prefix + key)
+        args.push(...ownArgs)
       },
-      read: readFlag,
+      read: (reply, index) => reply[index],
     })
-    return (id: string, ...rest: string[]) => batches.call(id, [id, ...rest])
+    return async (id: string, otherKeys: string[], ...args: string[]) => {
+      const answer = await batches.call(id, [[sessionKey(id), ...otherKeys], args])
+      if (answer !== NO_ROOM) return answer === 1
+      throw new StoreError('The session cannot grow: the server has reached maxmemory, and may not evict.')
+    }
   }
 
   /** A rotation keeps a session in its partition's index, so it cannot slip between two rounds. */
   async function destroyAllIn(prefix: string, owner: string): Promise<number> {
     for (let total = 0; ; ) {
-      const reply = await space.receipts.run(DESTROY_SOME, prefix, [prefix], [...settings, owner], idleMs)
+      const reply = await space.receipts.run(
+        DESTROY_SOME,
+        prefix,
+        [prefix, prefix + indexKey(owner)],
+        [],
+        idleMs,
+      )
       const [ended, left] = reply as [number, number]
       total += ended
       if (left === 0) return total
@@ -54,18 +75,20 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
 
   const create = writer(CREATE)
   const update = writer(UPDATE)
+  const rotate = writer(ROTATE)
   const destroy = writer(DESTROY)
   return {
     get: reader(GET, readData),
     touch: reader(TOUCH, readFlag),
-    create: ({ id, owner = NOBODY, data }, isForeign) => create(id, owner, data, String(isForeign)),
-    update: ({ id, owner = '', data }) => update(id, owner, data),
+    create: ({ id, owner = NOBODY, data }, isForeign) =>
+      create(id, [markKey(id), indexKey(owner)], data, String(isForeign)),
+    update: ({ id, owner = '', data }) => update(id, [indexKey(owner)], data),
     canRotate(id, newId) {
       const { length } = partitionTags(link.topology ?? 'cluster')
       return partitionOf(id, length) === partitionOf(newId, length)
     },
-    rotate: writer(ROTATE),
-    destroy: (id, isForeign) => destroy(id, String(isForeign)),
+    rotate: (id, newId) => rotate(id, [sessionKey(newId)]),
+    destroy: (id, isForeign) => destroy(id, [markKey(id)], String(isForeign)),
     async destroyAll(owner) {
       const prefixes = space.prefixes(link.topology ?? (await link.ready()))
       const counts = await Promise.all(prefixes.map((prefix) => destroyAllIn(prefix, owner)))

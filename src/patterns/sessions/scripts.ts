@@ -1,133 +1,198 @@
 import { READ_SERVER_TIME } from '../batched-script.js'
 import { once } from '../receipts.js'
-import { NOBODY } from './records.js'
+import { MAX_AGE_PREFIX, NOBODY } from './records.js'
 
 // A session is stored as "DEADLINE OWNER DATA", the deadline in 13 digits. An owner has an index in each
 // partition, beside its sessions there, so every step is atomic on a Cluster too.
+//
+// A session that has an owner is live only while the owner's index lists it. So if Redis evicts an index,
+// no session is left that `destroyAll` cannot find.
 
-/** KEYS: the sessions. ARGV: idleMs. */
-const slide = (answer: string) => ({
-  source: `${READ_SERVER_TIME}
-local idleEnd = now + ARGV[1]
-local records = redis.call('MGET', unpack(KEYS))
-for i, record in ipairs(records) do
-  if record then
-    local deadline = string.sub(record, 1, 13)
-    if tonumber(deadline) < idleEnd then redis.call('PEXPIREAT', KEYS[i], deadline)
-    else redis.call('PEXPIRE', KEYS[i], ARGV[1]) end
-    records[i] = ${answer}
-  end
+/**
+ * KEYS[1] is the partition's prefix, for the keys that only stored data can name. No key has that name, so a
+ * Cluster refuses the script while the slot is half moved, when an index would seem to be missing.
+ * ARGV[1] is idleMs. The first line is for Dragonfly, and a comment to Redis.
+ */
+const COMMON = `--!df flags=allow-undeclared-keys
+${READ_SERVER_TIME}
+local unpack = unpack or table.unpack
+local idleMs = tonumber(ARGV[1])
+local function idIn(key) return string.sub(key, #KEYS[1] + 4) end
+local function indexOf(owner) return KEYS[1] .. 'o1:' .. owner end
+local function whole(number) return string.format('%d', number) end
+
+-- Gives the deadline, the owner and where the data starts.
+local function parse(record) return string.match(record, '^(%d+) (%S+) ()') end
+
+local function expiryOf(record, deadline, dataAt)
+  local maxAge = string.match(record, '^${MAX_AGE_PREFIX}([1-9]%d*)[,}]', dataAt)
+  local windowMs = maxAge and math.min(idleMs, tonumber(maxAge)) or idleMs
+  return whole(math.min(now + windowMs, tonumber(deadline)))
 end
-return records`,
+
+-- Like parse, but gives nothing if the session has ended. Looking in the index also keeps that from eviction.
+local function open(key, record)
+  if not record then return end
+  local deadline, owner, dataAt = parse(record)
+  if owner == '${NOBODY}' then return deadline, owner, dataAt end
+  local id = idIn(key)
+  -- Not ZSCORE, which the documented ACL does not grant.
+  for _, listed in ipairs(redis.call('ZRANGE', indexOf(owner), deadline, deadline, 'BYSCORE')) do
+    if listed == id then return deadline, owner, dataAt end
+  end
+  redis.call('DEL', key)
+end`
+
+/** KEYS, after the prefix: the sessions. */
+const slide = (answer: string) => ({
+  source: `${COMMON}
+
+local answers = redis.call('MGET', unpack(KEYS, 2))
+for i, record in ipairs(answers) do
+  local deadline, _, dataAt = open(KEYS[i + 1], record)
+  if deadline then redis.call('PEXPIREAT', KEYS[i + 1], expiryOf(record, deadline, dataAt)) end
+  answers[i] = deadline and ${answer} or false
+end
+return answers`,
 })
 
 export const GET = slide('record')
 export const TOUCH = slide('1')
 
-/** KEYS[1] is the partition's prefix, for the keys that only the stored data can name. */
-const write = (body: string) =>
-  once(`${READ_SERVER_TIME}
-local idleMs, absoluteMs, markMs = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
-local function sessionKey(id) return KEYS[1] .. 's1:' .. id end
-local function markKey(id) return KEYS[1] .. 'u1:' .. id end
-local function indexKey(owner) return KEYS[1] .. 'o1:' .. owner end
-local function whole(number) return string.format('%d', number) end
+/**
+ * Calls `step` with each call's keys and arguments, and gives its answers. ARGV: idleMs, absoluteMs, markMs,
+ * then the calls'. A full server refuses to add data only until a script has written, so a step that must
+ * work there deletes first.
+ */
+const writeEach = (keyCount: number, argumentCount: number, step: string) =>
+  once(`${COMMON}
+local absoluteMs, markMs = tonumber(ARGV[2]), ARGV[3]
 
-local function load(id)
-  local record = redis.call('GET', sessionKey(id))
-  if not record then return nil end
-  local _, headerEnd, deadline, owner = string.find(record, '^(%d+) (%S+) ')
-  return { deadline = deadline, owner = owner, data = string.sub(record, headerEnd + 1) }
+-- Gives the record, and when it expires.
+local function compose(deadline, owner, data)
+  local record = deadline .. ' ' .. owner .. ' ' .. data
+  return record, expiryOf(record, deadline, #record - #data + 1)
 end
 
-local function save(id, session)
-  local expiresAt = whole(math.min(now + idleMs, tonumber(session.deadline)))
-  local record = session.deadline .. ' ' .. session.owner .. ' ' .. session.data
-  redis.call('SET', sessionKey(id), record, 'PXAT', expiresAt)
-end
-
-local function addToIndex(id, session)
-  if session.owner == '${NOBODY}' then return end
-  local index = indexKey(session.owner)
+local function addToIndex(key, deadline, owner)
+  if owner == '${NOBODY}' then return end
+  local index = indexOf(owner)
   redis.call('ZREMRANGEBYSCORE', index, '-inf', '(' .. whole(now))
-  redis.call('ZADD', index, session.deadline, id)
+  redis.call('ZADD', index, deadline, idIn(key))
   local lastDeadline = redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]
-  redis.call('PEXPIREAT', index, whole(lastDeadline))
+  redis.call('PEXPIREAT', index, whole(tonumber(lastDeadline)))
 end
 
-local function removeFromIndex(id, session)
-  if session.owner ~= '${NOBODY}' then redis.call('ZREM', indexKey(session.owner), id) end
+-- Says whether the session was live.
+local function removeFromIndex(key, owner)
+  return owner == '${NOBODY}' or redis.call('ZREM', indexOf(owner), idIn(key)) == 1
 end
-${body}`)
-
-/** Calls `step` with each call's `width` arguments, and answers 1 or 0 for each. */
-const writeEach = (width: number, step: string) =>
-  write(`${step}
+${step}
 
 local answers = {}
-for first = 4, #ARGV, ${width} do
-  answers[#answers + 1] = step(unpack(ARGV, first, first + ${width - 1})) and 1 or 0
+for i = 0, (#KEYS - 1) / ${keyCount} - 1 do
+  local keyAt, at = 2 + i * ${keyCount}, 4 + i * ${argumentCount}
+  answers[i + 1] = step({ unpack(KEYS, keyAt, keyAt + ${keyCount - 1}) }, unpack(ARGV, at, at + ${argumentCount - 1}))
 end
 return answers`)
 
+/** Keys: the session, its mark and its owner's index. */
 export const CREATE = writeEach(
-  4,
-  `
-local function step(id, owner, data, isForeign)
-  if isForeign == 'true' and not redis.call('SET', markKey(id), '', 'NX', 'PX', markMs) then return false end
-  local session = { deadline = whole(now + absoluteMs), owner = owner, data = data }
-  save(id, session)
-  addToIndex(id, session)
-  return true
-end`,
-)
-
-export const UPDATE = writeEach(
   3,
+  2,
   `
-local function step(id, owner, data)
-  local old = load(id)
-  if not old then return false end
-  local session = { deadline = old.deadline, owner = owner == '' and old.owner or owner, data = data }
-  save(id, session)
-  if session.owner ~= old.owner then
-    removeFromIndex(id, old)
-    addToIndex(id, session)
-  end
-  return true
+local function step(keys, data, isForeign)
+  local key, mark, index = unpack(keys)
+  if isForeign == 'true' and not redis.call('SET', mark, '', 'NX', 'PX', markMs) then return 0 end
+  local deadline, owner = whole(now + absoluteMs), idIn(index)
+  local record, expiresAt = compose(deadline, owner, data)
+  -- NX, since the mark of a live session may have been evicted.
+  if not redis.call('SET', key, record, 'NX', 'PXAT', expiresAt) then return 0 end
+  addToIndex(key, deadline, owner)
+  return 1
 end`,
 )
 
+/** The answer of `UPDATE` for a session that would grow on a full server. */
+export const NO_ROOM = -1
+/** A logout may save a little more than there was, such as `null` for the user 7. */
+const LOGOUT_GROWTH_BYTES = 16
+
+/** Keys: the session, and the index of its new owner, whose name is empty if the owner stays. */
+export const UPDATE = writeEach(
+  2,
+  1,
+  `
+local isFull = false
+local function trySet(key, record, expiresAt)
+  if isFull then return false end
+  local reply = redis.pcall('SET', key, record, 'PXAT', expiresAt)
+  if reply.err and not string.find(reply.err, 'OOM') then error(reply) end
+  isFull = reply.err ~= nil
+  return not isFull
+end
+
+local function step(keys, data)
+  local key, owner = keys[1], idIn(keys[2])
+  local old = redis.call('GET', key)
+  local deadline, oldOwner = open(key, old)
+  if not deadline then return 0 end
+  if owner == '' then owner = oldOwner end
+  local record, expiresAt = compose(deadline, owner, data)
+  if not trySet(key, record, expiresAt) then
+    -- Many applications log out by saving the session without its user.
+    local losesOwner = oldOwner ~= '${NOBODY}' and owner ~= oldOwner
+    if #record > #old + ${LOGOUT_GROWTH_BYTES} and not losesOwner then return ${NO_ROOM} end
+    redis.call('DEL', key)
+    redis.call('SET', key, record, 'PXAT', expiresAt)
+  end
+  if owner ~= oldOwner then
+    removeFromIndex(key, oldOwner)
+    addToIndex(key, deadline, owner)
+  end
+  return 1
+end`,
+)
+
+/** Keys: the session, and where it moves to. */
 export const ROTATE = writeEach(
   2,
+  0,
   `
-local function step(id, newId)
-  local session = load(id)
-  if not session then return false end
-  save(newId, session)
-  addToIndex(newId, session)
-  redis.call('DEL', sessionKey(id))
-  removeFromIndex(id, session)
-  return true
+local function step(keys)
+  local key, newKey = unpack(keys)
+  local record = redis.call('GET', key)
+  if not record then return 0 end
+  local deadline, owner, dataAt = parse(record)
+  redis.call('DEL', key)
+  if not removeFromIndex(key, owner) then return 0 end
+  redis.call('SET', newKey, record, 'PXAT', expiryOf(record, deadline, dataAt))
+  addToIndex(newKey, deadline, owner)
+  return 1
 end`,
 )
 
+/** Keys: the session and its mark. */
 export const DESTROY = writeEach(
   2,
+  1,
   `
-local function step(id, isForeign)
-  local session = load(id)
-  -- Deleting comes first: a server that is out of memory then lets the rest of the script run.
-  redis.call('DEL', sessionKey(id))
-  if session then removeFromIndex(id, session) end
-  if isForeign == 'true' then redis.call('SET', markKey(id), '', 'PX', markMs) end
-  return session
+local function step(keys, isForeign)
+  local key, mark = unpack(keys)
+  local record = redis.call('GET', key)
+  redis.call('DEL', key)
+  if isForeign == 'true' then redis.call('SET', mark, '', 'PX', markMs) end
+  if not record then return 0 end
+  local _, owner = parse(record)
+  return removeFromIndex(key, owner) and 1 or 0
 end`,
 )
 
-/** Ends some of an owner's sessions, few enough not to stall the server. Answers how many, and what is left. */
-export const DESTROY_SOME = write(`
-local index = indexKey(ARGV[4])
-local popped, ended = redis.call('ZPOPMIN', index, 500), 0
-for i = 1, #popped, 2 do ended = ended + redis.call('DEL', sessionKey(popped[i])) end
-return { ended, redis.call('ZCARD', index) }`)
+/**
+ * Ends some of an owner's sessions, few enough not to stall the server. KEYS: the prefix and the owner's index.
+ * Answers how many ended, and how many are left.
+ */
+export const DESTROY_SOME = once(`--!df flags=allow-undeclared-keys
+local popped, ended = redis.call('ZPOPMIN', KEYS[2], 500), 0
+for i = 1, #popped, 2 do ended = ended + redis.call('DEL', KEYS[1] .. 's1:' .. popped[i]) end
+return { ended, redis.call('ZCARD', KEYS[2]) }`)

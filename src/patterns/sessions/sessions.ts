@@ -3,6 +3,7 @@ import { KeyError, OptionError, ValueError } from '../../errors.js'
 import { checkName, checkOptionNames, describeKind } from '../../options.js'
 import { escapeKey } from '../../redis/keys.js'
 import { decodeValue, encodeValue } from '../../redis/serializer.js'
+import { type Clock, systemClock } from '../../time/clock.js'
 import { type Duration, parseLifetime } from '../../time/duration.js'
 import {
   checkKey,
@@ -14,7 +15,8 @@ import {
 import { sharedState } from '../live-table.js'
 import { digest, randomText } from '../secrets.js'
 import { MemorySessions, SessionTables } from './memory.js'
-import { NOBODY, type SessionRecords, type SessionWrite } from './records.js'
+import { RecentIds } from './recent-ids.js'
+import { JsonText, markMs, NOBODY, type SessionRecords, type SessionWrite } from './records.js'
 import { redisSessions } from './redis.js'
 
 /** What `createSessions` takes. */
@@ -55,7 +57,7 @@ function toWrite(method: string, id: string, data: unknown, options: SessionOwne
   const { owner } = options
   return {
     id: digestId(id),
-    data: checkValueLength("The session's data", encodeValue(data)),
+    data: checkValueLength("The session's data", data instanceof JsonText ? data.text : encodeValue(data)),
     owner: owner === undefined ? undefined : owner === null ? NOBODY : digestOwner(owner),
   }
 }
@@ -68,7 +70,10 @@ export class Sessions<Data = unknown> {
   readonly idleMs: number
   /** How long a session may last. */
   readonly absoluteMs: number
+  /** @internal */
+  readonly clock: Clock
   private readonly records: SessionRecords
+  private readonly recentIds: RecentIds | undefined = undefined
 
   /** @internal */
   constructor(options: SessionsOptions) {
@@ -79,9 +84,11 @@ export class Sessions<Data = unknown> {
     if (this.idleMs > this.absoluteMs) {
       throw new OptionError('createSessions: idle is longer than absolute, the most that a session can last.')
     }
-    const { store } = options
+    const { store, clock = systemClock } = options
+    this.clock = clock
     if (store.kind === 'redis') {
       this.records = redisSessions(store.link, this.name, this)
+      this.recentIds = new RecentIds(clock, markMs(this))
     } else {
       const label = `The session set ${JSON.stringify(this.name)}`
       const tables = sharedState(store, label, options, (settings) => new SessionTables(settings))
@@ -105,13 +112,19 @@ export class Sessions<Data = unknown> {
     if (id.length === 0 || id.length > MAX_KEY_LENGTH) {
       throw new KeyError(`A session id must have 1 to ${MAX_KEY_LENGTH} characters, got ${id.length}.`)
     }
-    return !OWN_ID.test(id) && this.records.create(write, true)
+    if (OWN_ID.test(id) || this.recentIds?.has(write.id)) return false
+    const isCreated = await this.records.create(write, true)
+    if (isCreated) this.recentIds?.add(write.id)
+    return isCreated
   }
 
   /** A copy of the session's data, or `undefined` if it has ended or never was. Slides the idle window. */
   async get(id: string): Promise<Data | undefined> {
-    const data = await this.records.get(digestId(id))
-    return data === undefined ? undefined : (decodeValue(data) as Data)
+    const digested = digestId(id)
+    const data = await this.records.get(digested)
+    if (data === undefined) return undefined
+    if (!OWN_ID.test(id)) this.recentIds?.add(digested)
+    return decodeValue(data) as Data
   }
 
   /** Slides the idle window, and changes nothing else. False if the session has ended. */
