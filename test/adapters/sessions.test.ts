@@ -396,6 +396,31 @@ test('touch keeps alive a session that was read long ago, as a WebSocket does', 
   expect(await store.get('id')).toEqual(session)
 })
 
+test('a Fastify logout holds when the record that names the generation is evicted', async () => {
+  const sessions = createSessions({
+    store: stores.open('redis'),
+    name: uniqueName(),
+    idle: '1m',
+    absolute: '1h',
+  })
+  const store = fastifyStore(sessions, { owner })
+  const of = (generation): any => ({ user: 'u1', __fastifySessionMetadata: { generation } })
+  await promisify(store.set)('id', of('id'))
+  const [first, second] = await admin().keys(`sb-session:${sessions.name}:*:s1:*`)
+  const head = (await admin().get(first!))!.endsWith(' "id"') ? first! : second!
+  await promisify(store.compareAndSet)('id', 'id', of('a'))
+  await admin().del(head)
+  await promisify(store.destroy)('id')
+  await admin().del(await admin().keys(`sb-session:${sessions.name}:*:u1:*`))
+
+  await Promise.allSettled([
+    promisify(store.compareAndSet)('id', 'a', of('a')),
+    promisify(store.set)('id', of('a')),
+  ])
+  await expect(promisify(store.compareAndSet)('id', 'a', of('b'))).rejects.toMatchObject({ code: 'ENOENT' })
+  expect(await promisify(store.get)('id')).toBeUndefined()
+})
+
 test("an expiry that is set past a Fastify cookie's maxAge holds", async () => {
   const clock = new ManualClock()
   const store = fastifyStore(

@@ -6,7 +6,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test
 import { connect, createClient } from '../support/clients.js'
 import { startRelay } from '../support/relay.js'
 import { HOST, type SingleServer, startRedis, until } from '../support/servers.js'
-import { about, code, HOUR, times } from './contracts/backend.js'
+import { about, code, HOUR, times, unique } from './contracts/backend.js'
 
 let server: SingleServer
 const admin = () => server.nodes[0]!.admin
@@ -193,7 +193,7 @@ describe('a command that the client resends after a lost reply', () => {
     },
     acquire: async ({ locks }) => [async () => (await locks.tryAcquire('k'))?.release(), true],
     release: async ({ locks }) => [(await locks.acquire('k')).release, true],
-    createWithId: async ({ sessions }) => [() => sessions.createWithId('id', 1), true],
+    createWithId: async ({ sessions }) => [() => sessions.createWithId(unique(), 1), true],
     async rotate({ sessions }) {
       const id = await sessions.create('data')
       return [async () => sessions.get((await sessions.rotate(id)) ?? ''), 'data']

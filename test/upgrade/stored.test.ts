@@ -120,9 +120,28 @@ describe.each(['single', 'cluster'] as const)('on a %s server', (kind) => {
     beforeAll(async () => {
       const release = await importRelease()
       const old = { ...release, store: release.redisStore(url, { timeout: '20s' }) }
-      const today = { createSessions, createRateLimiter, store }
+      const adapters = {
+        expressSession: { sessionStore: expressStore },
+        fastifySession: { sessionStore: fastifyStore },
+      }
+      const today = { createSessions, createRateLimiter, ...adapters, store }
       versions = order.map((version) => (version === 'today' ? today : old))
       return () => old.store.close()
+    })
+
+    test.each(['expressSession', 'fastifySession'])('the sessions of %s', async (adapter) => {
+      const [first, second] = versions.map(({ createSessions, store, [adapter]: { sessionStore } }) =>
+        sessionStore(createSessions({ store, name, idle: '1h', absolute: '2h' }), { owner }),
+      )
+      const call = (store, method, ...args) => promisify(store[method]).call(store, adapter, ...args)
+      const session = {
+        user: 'eve',
+        cookie: { expires: new Date(Date.now() + 600_000).toJSON(), originalMaxAge: 600_000 },
+      }
+      await call(first, 'set', session)
+      expect(await call(second, 'get')).toEqual(session)
+      await call(second, 'destroy')
+      expect(await call(first, 'get')).toBeUndefined()
     })
 
     test('sessions, rotations and logouts', async () => {

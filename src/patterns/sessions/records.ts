@@ -6,9 +6,12 @@ export interface Lifetimes {
 /** Stands for no owner where an owner's digest is expected. */
 export const NOBODY = '-'
 
+/** No class, since a bundler may give an adapter and `createSessions` each their own copy of this module. */
+export const JSON_TEXT = Symbol.for('stalebound.jsonText')
+
 /** Data that is JSON already, and is stored as it is. */
-export class JsonText {
-  constructor(readonly text: string) {}
+export interface JsonText {
+  readonly [JSON_TEXT]: string
 }
 
 /**

@@ -16,7 +16,14 @@ import { sharedState } from '../live-table.js'
 import { digest, randomText } from '../secrets.js'
 import { MemorySessions, SessionTables } from './memory.js'
 import { RecentIds } from './recent-ids.js'
-import { JsonText, markMs, NOBODY, type SessionRecords, type SessionWrite } from './records.js'
+import {
+  JSON_TEXT,
+  type JsonText,
+  markMs,
+  NOBODY,
+  type SessionRecords,
+  type SessionWrite,
+} from './records.js'
 import { redisSessions } from './redis.js'
 
 /** What `createSessions` takes. */
@@ -57,7 +64,7 @@ function toWrite(method: string, id: string, data: unknown, options: SessionOwne
   const { owner } = options
   return {
     id: digestId(id),
-    data: checkValueLength("The session's data", data instanceof JsonText ? data.text : encodeValue(data)),
+    data: checkValueLength("The session's data", (data as JsonText | null)?.[JSON_TEXT] ?? encodeValue(data)),
     owner: owner === undefined ? undefined : owner === null ? NOBODY : digestOwner(owner),
   }
 }
