@@ -10,7 +10,14 @@ export {
 } from './keyspace/keyspace.js'
 export type { KeyGetOptions, KeyIncrementOptions, KeySetOptions } from './keyspace/options.js'
 export type { Lock } from './locks/lock.js'
-export { type AcquireOptions, createLocks, type Locks, type LocksOptions } from './locks/locks.js'
+export {
+  type AcquireOptions,
+  createLocks,
+  type Locks,
+  type LocksOptions,
+  type TryWithLockOptions,
+  type TryWithLockResult,
+} from './locks/locks.js'
 export { createRateLimiter, type RateLimiter, type RateLimiterOptions } from './rate-limit/limiter.js'
 export type { RateLimitAlgorithm, RateLimitResult } from './rate-limit/rule.js'
 export {

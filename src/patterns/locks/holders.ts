@@ -1,7 +1,7 @@
 import type { Clock } from '../../time/clock.js'
 import type { WaitingLines } from './waiting.js'
 
-/** One attempt to hold a lock. `owner` is unique to it. */
+/** One caller's bid for a lock. `owner` is unique to it. */
 export interface Claim {
   readonly key: string
   readonly owner: string
@@ -12,11 +12,19 @@ export interface Claim {
 export interface Holders {
   readonly clock: Clock
   readonly lines: WaitingLines
-  /** The fencing token, or 0 if another holds the lock. */
+  /** The fencing token, or 0 if another holds the lock, or waits for it in another process. */
   acquire(claim: Claim): Promise<number>
-  /** Never shortens the hold, so that a late or repeated call cannot undo a longer one. */
+  /**
+   * For the first waiter of this process. Gives the fencing token if its turn has come. Otherwise it keeps
+   * its place among other processes' waiters, and gives minus the number of those that are ahead.
+   */
+  takeTurn(claim: Claim, waitedMs: number): Promise<number>
+  /** Gives up the place that `takeTurn` kept. */
+  leaveLine(claim: Claim): Promise<unknown>
+  /** How long to pause before the next `takeTurn`, when the line has not moved for `stillMs`. */
+  retryInMs(key: string, ahead: number, stillMs: number): number
+  /** Never shortens the hold, so that a late call cannot undo a longer one. */
   extend(claim: Claim): Promise<boolean>
-  release(claim: Claim): Promise<boolean>
-  /** How long the first in line waits before it tries again, unless a release in this process wakes it. */
-  retryInMs(key: string, failures: number): number
+  /** Ends the claim now. The lock stays taken, by nobody, for `keepMs` more if that is above 0. */
+  release(claim: Claim, keepMs: number): Promise<boolean>
 }

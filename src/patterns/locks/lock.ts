@@ -2,6 +2,7 @@ import { setTimer, type Timer } from '../../time/clock.js'
 import { type Duration, parseLifetime } from '../../time/duration.js'
 import { LockLostError } from '../errors.js'
 import type { Claim, Holders } from './holders.js'
+import { checkBeforeReads } from './signal.js'
 
 /** A lock that was acquired. Its members may be destructured. */
 export interface Lock {
@@ -25,6 +26,8 @@ export class HeldLock implements Lock {
   private controller: AbortController | undefined = undefined
   private expiryTimer: Timer | undefined = undefined
   private renewalTimer: Timer | undefined = undefined
+  /** A release before this time leaves the lock taken until then. */
+  private keptUntil: number | undefined = undefined
 
   /** `heldUntil` counts from when the request was sent, so it is never later than the store's own expiry. */
   constructor(
@@ -35,7 +38,12 @@ export class HeldLock implements Lock {
   ) {}
 
   get signal(): AbortSignal {
-    this.controller ??= new AbortController()
+    if (this.controller === undefined) {
+      this.controller = new AbortController()
+      checkBeforeReads(this.controller.signal, () => {
+        if (this.state === 'held') this.watchExpiry()
+      })
+    }
     this.watchExpiry()
     return this.controller.signal
   }
@@ -58,7 +66,8 @@ export class HeldLock implements Lock {
     this.isReleasing = true
     this.renewalTimer?.cancel()
     try {
-      const wasHeld = await this.holders.release(this.claim)
+      const keepMs = this.keptUntil === undefined ? 0 : this.keptUntil - this.holders.clock.now()
+      const wasHeld = await this.holders.release(this.claim, keepMs)
       this.end(wasHeld ? 'released' : 'lost')
       this.holders.lines.first(this.claim.key)?.wake()
       return wasHeld
@@ -68,7 +77,8 @@ export class HeldLock implements Lock {
   }
 
   /** Renews the lock while `work` runs, and releases it after. */
-  async guard<Result>(work: (lock: Lock) => Result): Promise<Awaited<Result>> {
+  async guard<Result>(work: (lock: Lock) => Result, holdAtLeastMs = 0): Promise<Awaited<Result>> {
+    if (holdAtLeastMs > 0) this.keptUntil = this.holders.clock.now() + holdAtLeastMs
     this.planRenewal()
     let result: Awaited<Result>
     try {

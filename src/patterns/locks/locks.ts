@@ -1,12 +1,12 @@
 import { OptionError, StoreError } from '../../errors.js'
+import { ignore } from '../../ignore.js'
 import { checkFunction, checkName, checkOptionNames, describe } from '../../options.js'
-import { systemClock } from '../../time/clock.js'
 import { type Duration, formatDuration, parseDuration, parseLifetime } from '../../time/duration.js'
 import { checkKey, checkPatternOptions, type PatternKey, type PatternOptions } from '../arguments.js'
 import { LockTimeoutError } from '../errors.js'
-import { sharedState } from '../live-table.js'
+import { memorySettings, sharedState } from '../live-table.js'
 import { randomText } from '../secrets.js'
-import type { Holders } from './holders.js'
+import type { Claim, Holders } from './holders.js'
 import { HeldLock, type Lock } from './lock.js'
 import { MemoryHolders } from './memory.js'
 import { redisHolders } from './redis.js'
@@ -27,6 +27,16 @@ export interface AcquireOptions {
   signal?: AbortSignal | undefined
 }
 
+/** How long `tryWithLock` keeps its lock. */
+export interface TryWithLockOptions {
+  /** Keeps the lock this long from when it was taken, however soon the work ends, fails or dies. */
+  holdAtLeast?: Duration | undefined
+}
+
+/** Whether `tryWithLock` got the lock, and if so what the work returned. */
+export type TryWithLockResult<Result> =
+  { readonly ran: true; readonly result: Result } | { readonly ran: false; readonly result: undefined }
+
 const DEFAULT_WAIT_MS = 30_000
 
 /** Locks by key, each held by one caller at a time for a limited time. `createLocks` makes them. */
@@ -43,19 +53,19 @@ export class Locks {
   /** @internal */
   constructor(options: LocksOptions) {
     checkPatternOptions('createLocks', options, ['name', 'ttl'])
-    const { store, clock = systemClock } = options
+    const { store } = options
     this.name = checkName('createLocks: name', options.name)
     this.ttlMs = parseLifetime('createLocks: ttl', options.ttl)
     this.label = `The lock set ${JSON.stringify(this.name)}`
     this.holders =
       store.kind === 'memory'
         ? sharedState(store, this.label, options, (settings) => new MemoryHolders(settings))
-        : redisHolders(store.link, this.name, this.ttlMs, clock)
+        : redisHolders(store.link, this.name, this.ttlMs, memorySettings(this.label, options))
   }
 
-  /** Takes the lock if it is free, and gives `undefined` if not. The lock does not renew itself. */
-  tryAcquire(key: PatternKey): Promise<Lock | undefined> {
-    return this.attempt(key)
+  /** Takes the lock if it is free and nobody waits for it, or gives `undefined`. It does not renew itself. */
+  async tryAcquire(key: PatternKey): Promise<Lock | undefined> {
+    return await this.takeIfFree(this.claimOn(key, this.ttlMs))
   }
 
   /** Waits for the lock, or rejects with a `LockTimeoutError`. The lock does not renew itself. */
@@ -76,46 +86,85 @@ export class Locks {
     return (await this.waitFor(key, options)).guard(work)
   }
 
-  private async attempt(key: PatternKey): Promise<HeldLock | undefined> {
-    const { holders, ttlMs } = this
-    this.ownerPrefix ??= randomText(12)
-    const claim = { key: checkKey('The key', key), owner: this.ownerPrefix + this.claims++, ttlMs }
-    const sentAt = holders.clock.now()
-    try {
-      const token = await holders.acquire(claim)
-      return token === 0 ? undefined : new HeldLock(holders, claim, token, sentAt + ttlMs)
-    } catch (error) {
-      // Redis may have granted it all the same, to nobody. If this fails too, the TTL frees it.
-      if (error instanceof StoreError) holders.release(claim).catch(() => {})
-      throw error
-    }
+  /** Like `withLock`, but does not wait: if the lock is taken, `work` does not run, and `ran` is false. */
+  async tryWithLock<Result>(
+    key: PatternKey,
+    work: (lock: Lock) => Result,
+    options: TryWithLockOptions = {},
+  ): Promise<TryWithLockResult<Awaited<Result>>> {
+    checkFunction('tryWithLock: the second argument', work)
+    checkOptionNames('tryWithLock', options, ['holdAtLeast'])
+    const { holdAtLeast = '0s' } = options
+    const holdMs = parseDuration('tryWithLock: holdAtLeast', holdAtLeast)
+    // Taken for the whole hold at once, so that neither a crash nor a failed release cuts it short.
+    const lock = await this.takeIfFree(this.claimOn(key, Math.max(this.ttlMs, holdMs)))
+    return lock ? { ran: true, result: await lock.guard(work, holdMs) } : { ran: false, result: undefined }
   }
 
-  private async waitFor(given: PatternKey, options: AcquireOptions): Promise<HeldLock> {
-    const key = checkKey('The key', given)
+  private claimOn(key: PatternKey, ttlMs: number): Claim {
+    this.ownerPrefix ??= randomText(12)
+    return { key: checkKey('The key', key), owner: this.ownerPrefix + this.claims++, ttlMs }
+  }
+
+  private takeIfFree(claim: Claim): Promise<HeldLock | undefined> | undefined {
+    const { holders } = this
+    if (holders.lines.first(claim.key)) return undefined
+    const heldUntil = holders.clock.now() + claim.ttlMs
+    return holders.acquire(claim).then(
+      (token) => (token > 0 ? new HeldLock(holders, claim, token, heldUntil) : undefined),
+      (error) => this.abandon(claim, error),
+    )
+  }
+
+  private async waitFor(key: PatternKey, options: AcquireOptions): Promise<HeldLock> {
+    const claim = this.claimOn(key, this.ttlMs)
     const waitMs = this.checkWait(options)
     const { signal } = options
-    const { clock, lines } = this.holders
-    const deadline = clock.now() + waitMs
     signal?.throwIfAborted()
-    const atOnce = waitMs === 0 || lines.first(key) === undefined ? await this.attempt(key) : undefined
-    if (atOnce) return atOnce
-
-    const waiter = lines.join(key)
-    try {
-      for (let failures = 0, now = clock.now(); now < deadline; now = clock.now()) {
-        const retryInMs = lines.first(key) === waiter ? this.holders.retryInMs(key, failures++) : Infinity
-        await waiter.pause(clock, Math.min(deadline - now, retryInMs), signal)
-        signal?.throwIfAborted()
-        const lock = lines.first(key) === waiter ? await this.attempt(key) : undefined
-        if (lock) return lock
-      }
-    } finally {
-      lines.leave(key, waiter)
-    }
+    const cameAt = this.holders.clock.now()
+    const lock =
+      (await this.takeIfFree(claim)) ??
+      (waitMs > 0 ? await this.waitInLine(claim, cameAt, cameAt + waitMs, signal) : undefined)
+    if (lock) return lock
+    signal?.throwIfAborted()
     throw new LockTimeoutError(
       `${this.label}: the key was still locked after a wait of ${formatDuration(waitMs)}.`,
     )
+  }
+
+  /** Gives `undefined` once the deadline has passed or the signal has aborted. */
+  private async waitInLine(claim: Claim, cameAt: number, deadline: number, signal: AbortSignal | undefined) {
+    const { holders } = this
+    const { clock, lines } = holders
+    const waiter = lines.join(claim.key)
+    let place: { ahead: number; since: number } | undefined
+    try {
+      while (!signal?.aborted) {
+        let pauseMs = Infinity
+        const now = clock.now()
+        if (lines.first(claim.key) === waiter) {
+          const answer = await holders
+            .takeTurn(claim, now - cameAt)
+            .catch((error) => this.abandon(claim, error))
+          if (answer > 0) return new HeldLock(holders, claim, answer, now + claim.ttlMs)
+          if (place?.ahead !== -answer) place = { ahead: -answer, since: now }
+          pauseMs = holders.retryInMs(claim.key, place.ahead, now - place.since)
+        }
+        if (now >= deadline) break
+        await waiter.pause(clock, Math.min(pauseMs, deadline - clock.now()), signal)
+      }
+    } finally {
+      lines.leave(claim.key, waiter)
+    }
+    // If this fails, the place lapses by itself.
+    if (place) await holders.leaveLine(claim).catch(ignore)
+    return undefined
+  }
+
+  /** Redis may have granted a claim that failed, to nobody. If the release fails too, the TTL frees it. */
+  private abandon(claim: Claim, error: unknown): never {
+    if (error instanceof StoreError) this.holders.release(claim, 0).catch(ignore)
+    throw error
   }
 
   private checkWait(options: AcquireOptions): number {

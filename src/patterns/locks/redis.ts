@@ -1,91 +1,75 @@
 import { escapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
-import type { Clock } from '../../time/clock.js'
 import { BatchedScript, PatternSpace, readFlag } from '../batched-script.js'
-import { once } from '../receipts.js'
+import type { MemorySettings } from '../live-table.js'
 import type { Claim, Holders } from './holders.js'
+import { ACQUIRE, EXTEND, LEAVE_LINE, RELEASE, RELEASE_LATER, TAKE_TURN } from './scripts.js'
 import { WaitingLines } from './waiting.js'
 
-/** KEYS: the last fencing token, then the locks. ARGV: the token's TTL, then an owner and a TTL per lock. */
-const ACQUIRE = {
-  source: `
--- Starting from the time in microseconds, tokens rise even after the last one has expired or been lost.
-local time = redis.call('TIME')
-local token = math.max(tonumber(redis.call('GET', KEYS[1])) or 0, time[1] * 1000000 + time[2])
-local answers, isAnyGranted = {}, false
-for i = 1, #KEYS - 1 do
-  local key, owner = KEYS[i + 1], ARGV[2 * i]
-  -- A resent command finds its own claim.
-  if redis.call('SET', key, owner, 'NX', 'PX', ARGV[2 * i + 1]) or redis.call('GET', key) == owner then
-    token, isAnyGranted = token + 1, true
-    answers[i] = token
-  else
-    answers[i] = 0
-  end
-end
-if isAnyGranted then redis.call('SET', KEYS[1], string.format('%d', token), 'PX', ARGV[1]) end
-return answers`,
-}
-
-/** KEYS: the locks. ARGV: an owner and a TTL per lock. */
-const EXTEND = {
-  source: `
-local answers = {}
-for i, key in ipairs(KEYS) do
-  answers[i] = redis.call('GET', key) == ARGV[2 * i - 1] and 1 or 0
-  if answers[i] == 1 then redis.call('PEXPIRE', key, ARGV[2 * i], 'GT') end
-end
-return answers`,
-}
-
-/** KEYS: the locks. ARGV: their owners. */
-const RELEASE = once(`
-local answers = redis.call('MGET', unpack(KEYS))
-for i, key in ipairs(KEYS) do
-  answers[i] = answers[i] == ARGV[i] and redis.call('DEL', key) or 0
-end
-return answers`)
-
-const FIRST_POLL_MS = 4
-const LONGEST_POLL_MS = 64
+const POLL_MS = { least: 2, most: 64 }
 
 const lockKey = (prefix: string, key: string) => `${prefix}l1:${escapeKey(key)}`
+const lineKey = (prefix: string, key: string) => `${prefix}q1:${escapeKey(key)}`
+const readNumber = (reply: unknown[], index: number) => Number(reply[index])
 
 function addClaim({ key, owner, ttlMs }: Claim, prefix: string, keys: string[], args: string[]): void {
   keys.push(lockKey(prefix, key))
   args.push(owner, String(ttlMs))
 }
 
-export function redisHolders(link: RedisLink, name: string, ttlMs: number, clock: Clock): Holders {
+function addBid(claim: Claim, prefix: string, keys: string[], args: string[]): void {
+  if (keys.length === 0) keys.push(`${prefix}t1`)
+  addClaim(claim, prefix, keys, args)
+  keys.push(lineKey(prefix, claim.key))
+}
+
+/** A plan for a script that takes one key and the owner. */
+const byOwner = (keyOf: typeof lockKey) => ({
+  add({ key, owner }: Claim, prefix: string, keys: string[], args: string[]) {
+    keys.push(keyOf(prefix, key))
+    args.push(owner)
+  },
+  read: readFlag,
+})
+
+/**
+ * A free lock stands idle until the first in line asks, so that one asks the most often: four times in the
+ * time that the line has stood still. Nobody is told by pub/sub, which a Redis user may not be granted.
+ */
+function retryInMs(_key: string, ahead: number, stillMs: number): number {
+  const longestMs = Math.min(Math.max(POLL_MS.least, stillMs / 4) * (ahead + 1), POLL_MS.most)
+  return Math.ceil((longestMs * (1 + Math.random())) / 2)
+}
+
+export function redisHolders(link: RedisLink, name: string, ttlMs: number, local: MemorySettings): Holders {
   link.warnUnlessNoEviction('locks')
   const space = new PatternSpace(link, 'sb-lock', name)
-  const acquires = new BatchedScript<Claim, number>(space, {
-    script: ACQUIRE,
-    settings: [String(ttlMs)],
-    add(claim, prefix, keys, args) {
-      if (keys.length === 0) keys.push(`${prefix}t1`)
-      addClaim(claim, prefix, keys, args)
+  const settings = [String(ttlMs)]
+  const acquires = new BatchedScript(space, { script: ACQUIRE, settings, add: addBid, read: readNumber })
+  const turns = new BatchedScript<[Claim, number], number>(space, {
+    script: TAKE_TURN,
+    settings,
+    add([claim, waitedMs], prefix, keys, args) {
+      addBid(claim, prefix, keys, args)
+      args.push(String(Math.floor(waitedMs)))
     },
-    read: (reply, index) => Number(reply[index]),
+    read: readNumber,
   })
+  const leavers = new BatchedScript(space, { script: LEAVE_LINE, ...byOwner(lineKey) })
   const extensions = new BatchedScript(space, { script: EXTEND, add: addClaim, read: readFlag })
-  const releases = new BatchedScript<Claim, boolean>(space, {
-    script: RELEASE,
-    // A second run can only get the answer wrong, and that matters only while the caller waits.
-    effectMs: 0,
-    add({ key, owner }, prefix, keys, args) {
-      keys.push(lockKey(prefix, key))
-      args.push(owner)
-    },
-    read: readFlag,
-  })
+  const releases = new BatchedScript(space, { script: RELEASE, effectMs: 0, ...byOwner(lockKey) })
+  const laterReleases = new BatchedScript(space, { script: RELEASE_LATER, add: addClaim, read: readFlag })
   return {
-    clock,
-    lines: new WaitingLines(),
+    clock: local.clock,
+    lines: new WaitingLines(local),
     acquire: (claim) => acquires.call(claim.key, claim),
+    takeTurn: (claim, waitedMs) => turns.call(claim.key, [claim, waitedMs]),
+    leaveLine: (claim) => leavers.call(claim.key, claim),
+    retryInMs,
     extend: (claim) => extensions.call(claim.key, claim),
-    release: (claim) => releases.call(claim.key, claim),
-    retryInMs: (_key, failures) =>
-      Math.ceil((Math.min(FIRST_POLL_MS * 2 ** failures, LONGEST_POLL_MS) * (1 + Math.random())) / 2),
+    release: (claim, keepMs) =>
+      keepMs > 0
+        ? laterReleases.call(claim.key, { ...claim, ttlMs: Math.ceil(keepMs) })
+        : releases.call(claim.key, claim),
   }
 }

@@ -1,4 +1,6 @@
+import { CapacityError } from '../../errors.js'
 import { type Clock, setTimer } from '../../time/clock.js'
+import type { MemorySettings } from '../live-table.js'
 
 /** One caller's place in line for a lock. */
 class Waiter {
@@ -31,12 +33,20 @@ class Waiter {
 /** The callers in this process that wait for each lock, in order. Only the first of a line asks the store. */
 export class WaitingLines {
   private readonly lines = new Map<string, Set<Waiter>>()
+  private waiters = 0
+
+  constructor(private readonly settings: MemorySettings) {}
 
   first(key: string): Waiter | undefined {
     return this.lines.get(key)?.values().next().value
   }
 
   join(key: string): Waiter {
+    const { label, maxEntries } = this.settings
+    if (this.waiters >= maxEntries) {
+      throw new CapacityError(`${label} has ${maxEntries} callers waiting. Raise maxEntries, or wait less.`)
+    }
+    this.waiters++
     const waiter = new Waiter()
     this.lines.set(key, (this.lines.get(key) ?? new Set<Waiter>()).add(waiter))
     return waiter
@@ -46,6 +56,7 @@ export class WaitingLines {
     const wasFirst = this.first(key) === waiter
     const line = this.lines.get(key)
     line?.delete(waiter)
+    this.waiters--
     if (line?.size === 0) this.lines.delete(key)
     else if (wasFirst) this.first(key)?.wake()
   }

@@ -97,6 +97,45 @@ export function lockContract(backend: Backend) {
       )
     })
 
+    test('tryWithLock runs the work or does not wait, and frees the lock', async () => {
+      const locks = open()
+      const outer = await locks.tryWithLock('k', () => locks.tryWithLock('k', () => 'inner'))
+      expect(outer).toEqual({ ran: true, result: { ran: false, result: undefined } })
+      expect(await locks.tryWithLock('k', async () => 'next')).toEqual({ ran: true, result: 'next' })
+    })
+
+    test('with holdAtLeast, each tick of a short job runs on one instance', async () => {
+      const name = unique()
+      const ran: number[] = []
+      for (const tick of times(5, Number)) {
+        for (const locks of [open({ name }), open({ name })]) {
+          await locks.tryWithLock(tick, () => ran.push(tick), { holdAtLeast: '10m' })
+        }
+      }
+      expect(ran).toEqual([0, 1, 2, 3, 4])
+    })
+
+    test('holdAtLeast outlasts a failure, an early release and a shorter TTL', async () => {
+      const locks = open({ ttl: '20ms' })
+      const hold = { holdAtLeast: '10m' }
+      await expect(locks.tryWithLock('fails', () => Promise.reject('why'), hold)).rejects.toBe('why')
+      expect((await locks.tryWithLock('releases', ({ release }) => release(), hold)).result).toBe(true)
+      await backend.pass(20)
+      expect(await Promise.all(['fails', 'releases'].map((key) => locks.tryAcquire(key)))).toEqual([
+        undefined,
+        undefined,
+      ])
+    })
+
+    test('holdAtLeast ends before a longer TTL, whatever extension races the release', async () => {
+      const locks = open()
+      await locks.tryWithLock('k', ({ release, extend }) => Promise.all([release(), extend()]), {
+        holdAtLeast: '100ms',
+      })
+      await backend.pass(100)
+      expect(await (await locks.acquire('k', { wait: '10s' })).release()).toBe(true)
+    })
+
     test('a release that races an extension loses nothing', async () => {
       const locks = open()
       const lock = await locks.acquire('k')
