@@ -1,116 +1,136 @@
 import { EventEmitter } from 'node:events'
-import type { KeyvStoreAdapter, StoredData } from 'keyv'
-import { OptionError } from '../errors.js'
-import type { Duration, PatternOptions } from '../index.js'
-import { checkChoice, checkName, describe } from '../options.js'
-import { checkKey, checkPatternOptions, checkValueLength } from '../patterns/arguments.js'
-import { sharedState } from '../patterns/live-table.js'
-import { Leveller } from '../policy/levelling.js'
-import { decodeValue, encodeValue } from '../redis/serializer.js'
-import { type Clock, systemClock } from '../time/clock.js'
-import { parseLifetime } from '../time/duration.js'
-import { memoryShelf } from './keyv/memory.js'
-import { redisShelf } from './keyv/redis.js'
-import type { Shelf } from './keyv/shelf.js'
+import type { KeyvStoreAdapter } from 'keyv'
+import { createExpiringMaps, type ExpiringMap, type ExpiringMapsOptions, OptionError } from '../index.js'
+import { checkOptionNames, describe } from '../options.js'
 
 /** The options of `keyvAdapter`. */
-export interface KeyvAdapterOptions extends PatternOptions {
-  /** Keeps this application's entries apart from others' in the store. */
-  name: string
-  /** The TTL of an entry that Keyv gives none, or `'persist'` to keep it for good. Default: `'24h'`. */
-  defaultTtl?: Duration | undefined
-  /** `'level'` shortens TTLs in a burst of writes, so that they do not end together. Default: `'level'`. */
-  jitter?: 'level' | 'off' | undefined
-  /** The most entries of one namespace in process, past which the least used go. Default: 1,000,000. */
-  maxEntries?: number | undefined
-}
+export type KeyvAdapterOptions = ExpiringMapsOptions
 
 /** Longer TTLs, Infinity among them, are cut to this. */
-const LONGEST_TTL_MS = 100 * 365 * 86_400_000
-/** Marks text that is stored as Keyv serialized it. `encodeValue` never starts with this. */
-const VERBATIM = '='
+const LONGEST_TTL_MS = 36_500 * 86_400_000
 
-function encode(value: unknown): string {
-  const survivesUtf8 = typeof value === 'string' && !/\p{Surrogate}/u.test(value)
-  return checkValueLength('The value', survivesUtf8 ? VERBATIM + value : encodeValue(value))
+/** As in @keyv/redis, a TTL may be a string of digits, and anything falsy is none. */
+function millisecondsOf(ttl: unknown): number | undefined {
+  const ms = !ttl || typeof ttl === 'string' || typeof ttl === 'bigint' ? Number(ttl || 0) : ttl
+  if (typeof ms !== 'number' || Number.isNaN(ms)) {
+    throw new OptionError(`A Keyv TTL must be a number of milliseconds, got ${describe(ttl)}.`)
+  }
+  return ms === 0 ? undefined : Math.min(ms, LONGEST_TTL_MS)
 }
 
-/** Keyv builds `getMany`, `setMany`, `deleteMany` and `has` from these verbs, and one tick's go together. */
-class Adapter extends EventEmitter implements KeyvStoreAdapter {
-  readonly opts = {}
+/** Keyv 6 passes any key on. One that spells itself, such as an ObjectId, is taken as that text. */
+function keyOf(key: string): string {
+  if (typeof key !== 'object' || key === null) return key
+  const text = (key as object).toString?.()
+  return text === undefined || text.includes('[object ') ? key : text
+}
+
+/**
+ * Keyv 6 leaves the namespace to an adapter only if it has `has` and all the `…Many` methods, and they are
+ * `async`. Each is built from the single calls, which share a round trip when they are made in one tick.
+ */
+class Adapter extends EventEmitter {
+  /** Keyv 5 offers `iterator` only for the dialects that it knows. */
+  readonly opts = { dialect: 'redis', url: '' }
   /** Keyv sets it. */
   namespace: string | undefined = undefined
-  readonly #options: KeyvAdapterOptions
-  readonly #clock: Clock
-  readonly #defaultTtlMs: number
-  readonly #leveller: Leveller | undefined
-  readonly #shelves = new Map<string, Shelf>()
+  readonly #open: (namespace: string) => ExpiringMap
+  #opened: { namespace: string; map: ExpiringMap } | undefined = undefined
+  #isUnderKeyv6 = false
 
   constructor(options: KeyvAdapterOptions) {
     super()
-    checkPatternOptions('keyvAdapter', options, ['name', 'defaultTtl', 'jitter'])
-    const { name, clock = systemClock, defaultTtl = '24h', jitter = 'level' } = options
-    checkName('keyvAdapter: name', name)
-    checkChoice('keyvAdapter: jitter', jitter, ['level', 'off'])
-    this.#options = { ...options }
-    this.#clock = clock
-    this.#defaultTtlMs =
-      defaultTtl === 'persist' ? Infinity : parseLifetime('keyvAdapter: defaultTtl', defaultTtl)
-    this.#leveller = jitter === 'level' ? new Leveller(LONGEST_TTL_MS) : undefined
+    this.#open = createExpiringMaps(options)
   }
 
-  async get<Value>(key: string): Promise<StoredData<Value> | undefined> {
-    const text = await this.#shelf().get(checkKey('The key', key))
-    if (text === undefined) return undefined
-    return (text[0] === VERBATIM ? text.slice(1) : decodeValue(text)) as StoredData<Value>
+  /**
+   * Only Keyv 6 asks, and it wants other answers than Keyv 5 from `deleteMany` and from failed reads. With no
+   * capabilities it goes on giving TTLs as Keyv 5 does, not as times.
+   */
+  get capabilities(): undefined {
+    this.#isUnderKeyv6 = true
+    return undefined
   }
 
-  async set(key: string, value: unknown, ttl?: number | null): Promise<void> {
-    const ttlMs = this.#ttlMs(ttl)
-    if (ttlMs < 1) await this.delete(key)
-    else await this.#shelf().set(checkKey('The key', key), encode(value), ttlMs)
+  async get(key: string): Promise<unknown> {
+    try {
+      return await this.#read(key)
+    } catch (error) {
+      this.#report(error)
+      // Keyv 5 makes this a miss, unless it has `throwOnErrors`.
+      throw error
+    }
+  }
+
+  async getMany(keys: string[]): Promise<unknown[]> {
+    try {
+      return await Promise.all(keys.map((key) => this.#read(key)))
+    } catch (error) {
+      this.#report(error)
+      return keys.map(() => undefined)
+    }
+  }
+
+  async has(key: string): Promise<boolean> {
+    return (await this.getMany([key]))[0] !== undefined
+  }
+
+  async hasMany(keys: string[]): Promise<boolean[]> {
+    return (await this.getMany(keys)).map((value) => value !== undefined)
+  }
+
+  async set(key: string, value: unknown, ttl?: unknown): Promise<boolean> {
+    const milliseconds = millisecondsOf(ttl)
+    if (milliseconds === undefined) await this.#map().set(keyOf(key), value)
+    else if (milliseconds >= 1) await this.#map().set(keyOf(key), value, { milliseconds })
+    else await this.delete(key)
+    return true
+  }
+
+  async setMany(entries: { key: string; value: unknown; ttl?: unknown }[]): Promise<boolean[]> {
+    return await Promise.all(entries.map(({ key, value, ttl }) => this.set(key, value, ttl)))
   }
 
   async delete(key: string): Promise<boolean> {
-    return await this.#shelf().delete(checkKey('The key', key))
+    return await this.#map().delete(keyOf(key))
+  }
+
+  async deleteMany(keys: string[]): Promise<boolean | boolean[]> {
+    const deleted = await Promise.all(keys.map((key) => this.delete(key)))
+    return this.#isUnderKeyv6 ? deleted : deleted.includes(true)
   }
 
   async clear(): Promise<void> {
-    await this.#shelf().clear()
+    await this.#map().clear()
   }
 
-  #ttlMs(ttl: number | null | undefined): number {
-    const isAbsent = ttl === undefined || ttl === null || ttl === 0
-    if (isAbsent && this.#defaultTtlMs === Infinity) return Infinity
-    if (!isAbsent && (typeof ttl !== 'number' || Number.isNaN(ttl))) {
-      throw new OptionError(`A Keyv TTL must be a number of milliseconds, got ${describe(ttl)}.`)
-    }
-    const ttlMs = Math.floor(Math.min(isAbsent ? this.#defaultTtlMs : ttl, LONGEST_TTL_MS))
-    if (this.#leveller === undefined || ttlMs < 1) return ttlMs
-    const now = this.#clock.now()
-    return this.#leveller.shorten(now, ttlMs, now)
+  iterator(): AsyncGenerator<[string, unknown], void> {
+    return this.#map().entries()
   }
 
-  #shelf(): Shelf {
-    const namespace = this.namespace ?? ''
-    let shelf = this.#shelves.get(namespace)
-    if (shelf === undefined) {
-      const { store, name } = this.#options
-      const label = `The Keyv namespace ${JSON.stringify(namespace)} of ${JSON.stringify(name)}`
-      shelf =
-        store.kind === 'redis'
-          ? redisShelf(store.link, name, namespace)
-          : sharedState(store, label, this.#options, memoryShelf)
-      this.#shelves.set(namespace, shelf)
-    }
-    return shelf
+  #read(key: string): Promise<unknown> {
+    return this.#map().get(keyOf(key))
+  }
+
+  /** Keyv 5 leaves it to the adapter to tell of a failed read. Keyv 6 does that itself, if the read rejects. */
+  #report(error: unknown): void {
+    if (this.#isUnderKeyv6) throw error
+    this.emit('error', error)
+  }
+
+  #map(): ExpiringMap {
+    const namespace = String(this.namespace ?? '')
+    if (this.#opened?.namespace !== namespace) this.#opened = { namespace, map: this.#open(namespace) }
+    return this.#opened.map
   }
 }
 
 /**
- * A storage adapter for Keyv 5, and so for cache-manager, cacheable and NestJS, with levelled expiries and the
- * store's timeout. It never sees a loader, so it bounds age from the write, not from the load. Make one per Keyv.
+ * A storage adapter for Keyv 5 and 6, and so for cache-manager, cacheable and NestJS, with the store's timeout
+ * and batching. It never sees a loader, so it bounds age from the write, not from the load. Make one per Keyv.
  */
 export function keyvAdapter(options: KeyvAdapterOptions): KeyvStoreAdapter {
-  return new Adapter(options)
+  checkOptionNames('keyvAdapter', options, ['store', 'name', 'defaultTtl', 'jitter', 'maxEntries', 'clock'])
+  // The type is that of whichever Keyv is installed, and the two disagree.
+  return new Adapter(options) as unknown as KeyvStoreAdapter
 }

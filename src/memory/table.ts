@@ -106,6 +106,15 @@ export class ExpiringTable<Value, Extra = undefined> {
     return true
   }
 
+  /** Every key, expired ones too. The table must not change meanwhile. */
+  *keys(): Iterable<TableKey> {
+    for (const shard of this.shards) {
+      for (let at = 0; at < shard.cells.length; at += Cell.Count) {
+        if (shard.isUsed(at)) yield shard.cells[at + Cell.Key] as TableKey
+      }
+    }
+  }
+
   clear(): void {
     this.shards = Array.from({ length: this.shardMask + 1 }, () => new Shard())
     this.size = this.bytes = this.sweepNext = 0

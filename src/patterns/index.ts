@@ -18,6 +18,7 @@ export {
   type TryWithLockOptions,
   type TryWithLockResult,
 } from './locks/locks.js'
+export { createExpiringMaps, type ExpiringMap, type ExpiringMapsOptions } from './maps/maps.js'
 export { createRateLimiter, type RateLimiter, type RateLimiterOptions } from './rate-limit/limiter.js'
 export type { RateLimitAlgorithm, RateLimitResult } from './rate-limit/rule.js'
 export {

@@ -39,7 +39,7 @@ const UNIT_MS = new Map(
   }).flatMap(([names, ms]) => names.split(' ').map((name) => [name, ms] as const)),
 )
 
-const MAX_MS = 36_500 * FIELD_MS.days
+export const MAX_DURATION_MS = 36_500 * FIELD_MS.days
 const MAX_TEXT_LENGTH = 100
 const EXAMPLES = "Write it like '90s', '1h30m' or { seconds: 90 }."
 
@@ -94,7 +94,7 @@ function fieldsToMs(label: string, fields: Record<string, unknown>): number {
 }
 
 function wholeMs(label: string, ms: number): number {
-  if (ms > MAX_MS) throw new OptionError(`${label} is longer than the limit of 100 years.`)
+  if (ms > MAX_DURATION_MS) throw new OptionError(`${label} is longer than the limit of 100 years.`)
   // 1.005 × 1000 is 1004.9999…, which must not round down.
   return Math.floor(ms * (1 + 4 * Number.EPSILON))
 }

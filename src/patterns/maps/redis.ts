@@ -1,0 +1,84 @@
+import { escapeKey, escapeName, unescapeKey } from '../../redis/keys.js'
+import type { RedisLink } from '../../redis/link.js'
+import { atEndOfTurn } from '../../time/clock.js'
+import { BatchedScript, PatternSpace } from '../batched-script.js'
+import type { Texts } from './texts.js'
+
+const [READ, DELETE, PERSIST] = ['r', 'd', 'p']
+
+/** One script for all three verbs, so calls act in the order they were made. ARGV: verb or TTL, text. */
+const STEPS = {
+  source: `
+local answers = {}
+for i, key in ipairs(KEYS) do
+  local verb, text = ARGV[2 * i - 1], ARGV[2 * i]
+  if verb == '${READ}' then answers[i] = redis.call('GET', key)
+  elseif verb == '${DELETE}' then answers[i] = redis.call('DEL', key)
+  elseif verb == '${PERSIST}' then answers[i] = redis.call('SET', key, text)
+  else answers[i] = redis.call('SET', key, text, 'PX', verb) end
+end
+return answers`,
+}
+
+/**
+ * Gives the next cursor, and what follows KEYS[1] in a page of the keys that start with it. It is a script
+ * so that it goes to the shard that holds them, and it touches none of them.
+ */
+const LIST_SOME = {
+  source: String.raw`
+local pattern = string.gsub(KEYS[1], '[%*%?%[%]\\]', '\\%0') .. '*'
+local page = redis.call('SCAN', ARGV[1], 'MATCH', pattern, 'COUNT', '1000')
+for i, key in ipairs(page[2]) do page[2][i] = string.sub(key, #KEYS[1] + 1) end
+return page`,
+}
+
+type Step = readonly [stem: string, key: string, verb: string, text: string]
+
+/** Gives the function that opens each of the maps that are called `name`. */
+export function redisTexts(link: RedisLink, name: string): (namespace: string) => Texts {
+  const space = new PatternSpace(link, 'sb-keyv', name)
+  const steps = new BatchedScript<Step, unknown>(space, {
+    script: STEPS,
+    add([stem, key, verb, text], prefix, keys, args) {
+      keys.push(prefix + stem + escapeKey(key))
+      args.push(verb, text)
+    },
+    read: (reply, index) => reply[index],
+  })
+
+  /** One for each partition. */
+  async function scansOf(stem: string): Promise<AsyncIterable<string[]>[]> {
+    const prefixes = space.prefixes(await link.ready())
+    // By then the calls that were made earlier have been sent.
+    await new Promise<void>(atEndOfTurn)
+    return prefixes.map((prefix) => scan(prefix + stem))
+  }
+
+  async function* scan(start: string): AsyncIterable<string[]> {
+    let cursor = '0'
+    do {
+      const [next, keys] = (await link.run(LIST_SOME, [start], [cursor])) as [string, string[]]
+      yield keys.map(unescapeKey)
+      cursor = next
+    } while (cursor !== '0')
+  }
+
+  return (namespace) => {
+    const stem = `v1:${escapeName(namespace)}:`
+    const run = (key: string, verb: string, text = '') => steps.call(key, [stem, key, verb, text])
+    async function deleteAll(pages: AsyncIterable<string[]>): Promise<void> {
+      for await (const keys of pages) await Promise.all(keys.map((key) => run(key, DELETE)))
+    }
+    return {
+      get: (key) => run(key, READ).then((text) => (typeof text === 'string' ? text : undefined)),
+      set: (key, text, ttlMs) => run(key, ttlMs === Infinity ? PERSIST : String(ttlMs), text),
+      delete: async (key) => (await run(key, DELETE)) === 1,
+      async *keyPages() {
+        for (const pages of await scansOf(stem)) yield* pages
+      },
+      async clear() {
+        await Promise.all((await scansOf(stem)).map(deleteAll))
+      },
+    }
+  }
+}
