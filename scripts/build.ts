@@ -1,6 +1,18 @@
 import { execFileSync } from 'node:child_process'
-import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { type BuildOptions, build, type Metafile } from 'esbuild'
+import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { type BuildOptions, build } from 'esbuild'
+import { buildLazyParts } from './build/lazy-parts.js'
+import { noticesFor } from './build/notices.js'
+
+/** What an application that only caches need not load. Other files may import only functions and classes from these. */
+const LAZY = {
+  parts: {
+    advise: /^src\/advise\/index\.ts$/,
+    recorder: /^src\/simulate\/record-trace\.ts$/,
+    patterns: /^src\/(patterns\/[\w-]+|adapters\/keyv)\/redis\.ts$/,
+  },
+  dependencies: ['devalue'],
+}
 
 const manifest = JSON.parse(readFileSync('package.json', 'utf8'))
 const common = {
@@ -10,38 +22,31 @@ const common = {
   platform: 'node',
   target: 'node20.19',
   metafile: true,
-  external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).filter(
-    (name) => name !== 'devalue',
-  ),
+  external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
 } satisfies BuildOptions
 
 const entryPoints = Object.values<{ import?: { default: string } }>(manifest.exports).flatMap((target) =>
   target.import ? [target.import.default.replace('./dist/esm', 'src').replace(/\.js$/, '.ts')] : [],
 )
 
-/** The licence texts of the packages whose code is bundled into ours. */
-function notices(builds: Metafile[]): string {
-  const inputs = builds.flatMap(({ outputs }) => Object.values(outputs).flatMap((o) => Object.keys(o.inputs)))
-  const folders = new Set(inputs.flatMap((path) => path.match(/^.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []))
-  return [...folders]
-    .sort()
-    .map((folder) => {
-      const { name, version, license } = JSON.parse(readFileSync(`${folder}/package.json`, 'utf8'))
-      const file = readdirSync(folder).find((candidate) => /^licen[cs]e/i.test(candidate))
-      return `## ${name} ${version} (${license})\n\n${file ? readFileSync(`${folder}/${file}`, 'utf8') : ''}`
-    })
-    .join('\n')
-}
-
 rmSync('dist', { recursive: true, force: true })
-const library = await build({ ...common, entryPoints, outbase: 'src', outdir: 'dist/esm' })
+const mapped = { ...common, sourcemap: true }
+const lazy = await buildLazyParts(LAZY, entryPoints, mapped)
+const library = await build({
+  ...mapped,
+  entryPoints,
+  outbase: 'src',
+  outdir: 'dist/esm',
+  plugins: [lazy.plugin],
+})
 
 // Converting chunk by chunk keeps one copy of each class across the CommonJS entry points too.
 await build({
-  entryPoints: Object.keys(library.metafile.outputs),
+  entryPoints: Object.keys(library.metafile.outputs).filter((path) => path.endsWith('.js')),
   format: 'cjs',
   platform: 'node',
   supported: { 'dynamic-import': false },
+  sourcemap: true,
   outbase: 'dist/esm',
   outdir: 'dist/cjs',
 })
@@ -58,8 +63,13 @@ const cli = await build({
 })
 chmodSync('dist/cli/main.js', 0o755)
 
+// This checks no types, since an install from git has none of the adapters' frameworks.
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json'], {
   stdio: 'inherit',
 })
 cpSync('dist/esm/types', 'dist/cjs/types', { recursive: true })
-writeFileSync('dist/THIRD-PARTY-NOTICES.md', notices([library.metafile, cli.metafile]))
+
+const outputs = [...lazy.metafiles, library.metafile, cli.metafile].flatMap(({ outputs }) =>
+  Object.values(outputs),
+)
+writeFileSync('dist/THIRD-PARTY-NOTICES.md', noticesFor(outputs.flatMap(({ inputs }) => Object.keys(inputs))))
