@@ -9,7 +9,7 @@ const LAZY = {
   parts: {
     advise: /^src\/advise\/index\.ts$/,
     recorder: /^src\/simulate\/record-trace\.ts$/,
-    patterns: /^src\/(patterns\/[\w-]+|adapters\/keyv)\/redis\.ts$/,
+    patterns: /^src\/patterns\/[\w-]+\/redis\.ts$/,
   },
   dependencies: ['devalue'],
 }
