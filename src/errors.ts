@@ -38,6 +38,17 @@ export class OverBudgetError extends StaleboundError {
 export class StoreError extends StaleboundError {
   override readonly name = 'StoreError'
   readonly code = 'STORE_FAILED'
+
+  /**
+   * `reason` is `'outage'` if Redis is away or serves nobody, `'full'` at `maxmemory`, `'denied'` for an ACL,
+   * `'wrong-type'` for a key of another type, `'refused'` for any other error reply, and `'closed'` after `close()`.
+   */
+  constructor(
+    message: string,
+    readonly reason: 'outage' | 'full' | 'denied' | 'wrong-type' | 'refused' | 'closed' = 'outage',
+  ) {
+    super(message)
+  }
 }
 
 /** Redis did not confirm an invalidation. It is retried in the background. */

@@ -1,5 +1,5 @@
 import type { Policy } from '../cache/apply-policy.js'
-import type { Endpoint } from '../redis/drivers/url.js'
+import type { Target } from '../redis/dial.js'
 import { systemClock, wallNow } from '../time/clock.js'
 import { Census, type Group } from './census.js'
 import type { MemoryState } from './eviction-findings.js'
@@ -42,7 +42,7 @@ function memoryOf({ keys, keysWithTtl }: Scan, info: Info): MemoryState[] {
   return [{ policy, maxBytes, usedBytes, ...counts }]
 }
 
-function gapsIn(scans: Scan[], infos: Info[], endpoint: Endpoint, isShapeKnown: boolean): Skipped[] {
+function gapsIn(scans: Scan[], infos: Info[], endpoint: Target, isShapeKnown: boolean): Skipped[] {
   const skipped: Skipped[] = []
   const skip = (rule: Skipped['rule'], when: unknown, reason: string) =>
     when && skipped.push({ rule, reason })
@@ -88,7 +88,7 @@ function notesOn(groups: Group[], scans: Scan[], { policy, watchMs }: AuditOptio
   ].filter((note) => typeof note === 'string')
 }
 
-async function survey(servers: Server[], endpoint: Endpoint, options: AuditOptions, isShapeKnown: boolean) {
+async function survey(servers: Server[], endpoint: Target, options: AuditOptions, isShapeKnown: boolean) {
   const { policy, watchMs, cliffKeys, onProgress } = options
   const infos = await Promise.all(servers.map((server) => server.info()))
   const expected = infos.includes(undefined)
@@ -139,7 +139,7 @@ async function survey(servers: Server[], endpoint: Endpoint, options: AuditOptio
 }
 
 /** Reads the names and TTLs of all keys on every primary, and reports what is wrong with them. */
-export async function audit(endpoint: Endpoint, options: AuditOptions): Promise<AuditResult> {
+export async function audit(endpoint: Target, options: AuditOptions): Promise<AuditResult> {
   const seed = new Server(endpoint, endpoint, options.timeoutMs)
   let servers = [seed]
   try {

@@ -37,7 +37,7 @@ export class Scan {
   async run(): Promise<void> {
     const { throttle, onProgress } = this.context
     const nextPage = async (cursor: string) =>
-      this.readPage(await this.server.askOne(['scanBuffer', cursor, 'count', throttle.batch]))
+      this.readPage(await this.server.askOne(['scan', cursor, 'count', throttle.batch]))
     let page = await nextPage('0')
     for (;;) {
       await throttle.pass(Math.max(page.keys.length, throttle.batch))
@@ -116,6 +116,6 @@ export class Scan {
   }
 
   private refusal(command: string, error: Error) {
-    return this.server.error(`${explain(error)?.text} An audit needs ${command}: allow +scan +pttl %R~*.`)
+    return this.server.error(`${explain(error).text} An audit needs ${command}: allow +scan +pttl %R~*.`)
   }
 }

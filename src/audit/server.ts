@@ -1,9 +1,11 @@
-import { Redis } from 'ioredis'
 import { StoreError } from '../errors.js'
-import { SINGLE_USE } from '../redis/drivers/connection.js'
-import { addressOf, nameOf, SlotMap, type SlotRanges } from '../redis/drivers/slot-map.js'
-import { type Address, type Endpoint, tlsFor } from '../redis/drivers/url.js'
-import { explain, isOutage, messageOf } from '../redis/faults.js'
+import { ignore } from '../ignore.js'
+import type { Connection } from '../redis/connection.js'
+import { type Address, dialAny, type Target } from '../redis/dial.js'
+import { urlDialer } from '../redis/dialers/url.js'
+import { explain, isOutage } from '../redis/faults.js'
+import { parseInfo } from '../redis/handshake.js'
+import { addressOf, nameOf, SlotMap, type SlotRanges } from '../redis/slot-map.js'
 import { setTimer, systemClock } from '../time/clock.js'
 import { formatDuration } from '../time/duration.js'
 
@@ -12,7 +14,7 @@ export type Key = string | Buffer
 
 /** Every command that an audit sends. None writes, and none reads a value. */
 export type Query =
-  | ['scanBuffer', cursor: string, 'count', number]
+  | ['scan', cursor: string, 'count', number]
   | ['pttl', Key]
   | ['memory', 'usage', Key]
   | ['info']
@@ -21,32 +23,47 @@ export type Query =
 /** A command's result, or the error that Redis answered it with. */
 export type Reply = [error: Error | null, result: unknown]
 
+function sendAll(connection: Connection, queries: Query[]): Promise<Reply[]> {
+  const toBytes = (word: Key | number) =>
+    Buffer.from(typeof word === 'number' ? String(word) : word).toString('latin1')
+  const send = (query: Query) =>
+    new Promise<Reply>((resolve) =>
+      connection.send(query.map(toBytes), (error, reply) => resolve([error ?? null, reply])),
+    )
+  return Promise.all(queries.map(send))
+}
+
 /** One connection to one server. */
 export class Server {
   readonly name: string
-  private readonly client: Redis
+  private readonly attempt = new AbortController()
+  private connection: Promise<Connection> | undefined = undefined
   private failure: string | undefined = undefined
 
   constructor(
-    private readonly endpoint: Endpoint,
-    address: Address,
+    private readonly endpoint: Target,
+    private readonly address: Address,
     private readonly timeoutMs: number,
   ) {
     this.name = nameOf(address)
-    this.client = new Redis({ ...SINGLE_USE, ...endpoint, ...address, tls: tlsFor(endpoint, address) })
-    this.client.on('error', (error) => this.close(this.describe(error)))
   }
 
   /** Sends the queries in one round trip. Rejects if the server is gone, silent or serves nobody. */
   async ask(queries: Query[]): Promise<Reply[]> {
     const silence = `No answer within ${formatDuration(this.timeoutMs)}.${this.tlsHint()}`
     const timer = setTimer(systemClock, () => this.close(silence), this.timeoutMs)
-    const replies = (await this.client.pipeline(queries).exec()) ?? []
-    timer.cancel()
-    // A key that has moved to another shard concerns only itself.
-    const [outage] = replies.find(([error]) => error && isOutage(error) && !hasMoved(error)) ?? []
-    if (outage) throw this.error(this.failure ?? this.describe(outage))
-    return replies
+    timer.keepAlive(true)
+    try {
+      this.connection ??= this.connect()
+      const replies = await sendAll(await this.connection, queries)
+      const [outage] = replies.find(([error]) => error && isOutage(error)) ?? []
+      if (outage) throw outage
+      return replies
+    } catch (error) {
+      throw this.error(this.failure ?? this.describe(error))
+    } finally {
+      timer.cancel()
+    }
   }
 
   async askOne(query: Query): Promise<Reply> {
@@ -56,10 +73,7 @@ export class Server {
   /** The fields of INFO, or undefined if it is refused. */
   async info(): Promise<Map<string, string> | undefined> {
     const [error, text] = await this.askOne(['info'])
-    if (error) return undefined
-    return new Map(
-      [...String(text).matchAll(/^(\w+):(.*)$/gm)].map(([, name = '', value = '']) => [name, value]),
-    )
+    return error ? undefined : parseInfo(text)
   }
 
   error(why: string): StoreError {
@@ -68,16 +82,22 @@ export class Server {
 
   close(failure?: string): void {
     this.failure ??= failure
-    if (this.client.status !== 'end') this.client.disconnect()
-    this.client.stream?.destroy()
+    this.attempt.abort()
+  }
+
+  private async connect(): Promise<Connection> {
+    const target = urlDialer(this.endpoint).node(this.address)
+    const { connection } = await dialAny([target], { signal: this.attempt.signal, onProgress: ignore })
+    connection.useBytes()
+    return connection
   }
 
   private describe(error: unknown): string {
     const text = explain(error)
-      ?.text.replace(" or the client's options", '')
+      .text.replace(" or the client's options", '')
       .replace('set tls.ca', 'add --tls-ca')
-    const wasCut = text === undefined || /ECONNRESET|EPIPE|SSL/.test(text)
-    return `${text ?? 'The connection was closed.'}${wasCut ? this.tlsHint() : ''}`
+      .replace('set tls.rejectUnauthorized to false', 'add --tls-insecure')
+    return `${text}${/was lost|ECONNRESET|EPIPE|EPROTO|SSL/.test(text) ? this.tlsHint() : ''}`
   }
 
   private tlsHint(): string {
@@ -87,22 +107,26 @@ export class Server {
   }
 }
 
+const toText = (reply: unknown): unknown =>
+  Array.isArray(reply) ? reply.map(toText) : Buffer.isBuffer(reply) ? String(reply) : reply
+
 export const hasMoved = (error: Error) => /^(MOVED|ASK) /.test(error.message)
 
 /** The addresses of a Cluster's primaries, `'single'`, or `'unknown'` if the server will not say. */
 export async function findPrimaries(
   seed: Server,
-  endpoint: Endpoint,
+  endpoint: Target,
 ): Promise<Address[] | 'single' | 'unknown'> {
-  const [error, ranges] = await seed.askOne(['cluster', 'slots'])
+  const [error, reply] = await seed.askOne(['cluster', 'slots'])
   if (error === null) {
-    const names = new Set(new SlotMap(ranges as SlotRanges, endpoint).primaryOf)
+    const ranges = toText(reply) as SlotRanges
+    const names = new Set(new SlotMap(ranges, endpoint).primaryOf)
     // The map names the seed for slots that nobody serves, which could be a second name for a primary.
-    const served = (ranges as SlotRanges).reduce((slots, [first, last]) => slots + last - first + 1, 0)
+    const served = ranges.reduce((slots, [first, last]) => slots + last - first + 1, 0)
     if (served === 16_384) return [...names].map((name) => addressOf(name, endpoint))
     throw seed.error('Some slots of the Cluster have no primary, so its keys cannot all be seen.')
   }
-  if (messageOf(error).includes('cluster support disabled')) return 'single'
+  if (error.message.includes('cluster support disabled')) return 'single'
   const info = await seed.info()
   const mode = info?.get('redis_mode') ?? info?.get('server_mode')
   if (mode === 'sentinel') throw seed.error("It is a Sentinel. Give the primary's URL.")

@@ -48,8 +48,6 @@ export class Writer {
       // The old value is out of date even though the new one cannot be kept.
       return Promise.resolve(this.invalidate([key])).then(() => Promise.reject(error))
     }
-    // Only a write's fence lets Redis tell a resent command from a new one.
-    if (tier?.namespace.link.mayResend) return this.write([key], ignore, () => snapshot)
     for (const { writer } of this.core.twins())
       writer.overtake(key, writer === this && !tier ? snapshot : undefined)
     meter.invalidated(key)

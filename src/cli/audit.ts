@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs'
 import { type Command, Option } from 'commander'
 import { OptionError } from '../errors.js'
-import { parseUrl } from '../redis/drivers/url.js'
+import { parseUrl } from '../redis/dialers/url.js'
 import { auditText } from '../report/audit.js'
 import { jsonText, plural } from '../report/terminal.js'
 import { parseLifetime } from '../time/duration.js'
@@ -19,6 +19,7 @@ interface Flags {
   tlsCa?: string
   tlsCert?: string
   tlsKey?: string
+  tlsInsecure?: boolean
 }
 
 const EXAMPLES = `
@@ -31,11 +32,12 @@ It writes nothing and reads no value. For a Cluster, any node's URL will do. RED
 the password if the URL has none, which keeps it out of the process list.
 Exit status: 0 no findings, 1 findings, 2 wrong use or no connection.`
 
-function endpointOf(url: string, { tlsCa, tlsCert, tlsKey }: Flags) {
+function endpointOf(url: string, { tlsCa, tlsCert, tlsKey, tlsInsecure }: Flags) {
   const [ca, cert, key] = [tlsCa, tlsCert, tlsKey].map((path) => (path ? readFileSync(path) : undefined))
   if (!cert !== !key) throw new OptionError('--tls-cert and --tls-key go together.')
   try {
-    const endpoint = parseUrl(url, (ca ?? cert) ? { ca, cert, key } : undefined)
+    const tls = { ca, cert, key, ...(tlsInsecure && { rejectUnauthorized: false }) }
+    const endpoint = parseUrl(url, (ca ?? cert ?? tlsInsecure) ? tls : undefined)
     return { ...endpoint, password: endpoint.password || (process.env.REDISCLI_AUTH ?? '') }
   } catch (error) {
     if (!(error instanceof OptionError)) throw error
@@ -85,6 +87,7 @@ export function addAuditCommand(program: Command): void {
     .option('--cliff-keys <count>', 'the fewest keys expiring together that count as a cliff (default: 500)')
     .addOption(new Option('--timeout <duration>', 'how long a server may take to answer').default('4s', '4s'))
     .option('--tls-ca <file>', 'trust this certificate authority')
+    .option('--tls-insecure', "accept a self-signed certificate, by not checking the server's")
     .option('--tls-cert <file>', 'a client certificate')
     .option('--tls-key <file>', "the client certificate's key")
     .addHelpText('after', EXAMPLES)

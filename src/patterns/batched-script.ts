@@ -1,7 +1,7 @@
-import { Batcher } from '../redis/batcher.js'
-import { wrongReply } from '../redis/faults.js'
-import { escapeName, partitionOf, partitionTags } from '../redis/keys.js'
-import type { RedisLink, Topology } from '../redis/link.js'
+import { Batcher, ReplySize } from '../redis/batcher.js'
+import { escapeName } from '../redis/keys.js'
+import type { RedisLink } from '../redis/link.js'
+import { Partitioned } from '../redis/partitioned.js'
 import type { Script } from '../redis/script.js'
 import { Receipts } from './receipts.js'
 
@@ -21,12 +21,16 @@ export class PatternSpace {
     name: string,
   ) {
     this.receipts = Receipts.of(link)
-    this.stem = `${family}:${escapeName(name)}:`
+    this.stem = `${link.keyPrefix}${family}:${escapeName(name)}:`
   }
 
-  /** How the keys of each partition start. */
-  prefixes(topology: Topology): string[] {
-    return partitionTags(topology).map((tag) => `${this.stem}${tag}:`)
+  /** How the keys of a partition start. */
+  prefixOf(tag: string): string {
+    return `${this.stem}${tag}:`
+  }
+
+  async prefixes(): Promise<string[]> {
+    return (await this.link.ready()).map((tag) => this.prefixOf(tag))
   }
 }
 
@@ -39,6 +43,8 @@ export interface BatchPlan<Input, Result> {
   readonly settings?: readonly string[]
   /** Adds one call's keys, which start with `prefix`, and its arguments. */
   add(input: Input, prefix: string, keys: string[], args: string[]): void
+  /** About how many bytes the call sends, if that can be many. */
+  bytes?(input: Input): number
   /** Picks the result of the call at `index` out of the script's reply. */
   read(reply: unknown[], index: number): Result
 }
@@ -51,26 +57,28 @@ interface Call<Input, Result> {
 
 /** Sends a tick's calls in one script per partition. */
 export class BatchedScript<Input, Result> {
-  private batchers: Batcher<Call<Input, Result>>[] | undefined = undefined
+  private readonly replySize = new ReplySize()
+  private readonly batchers: Partitioned<Batcher<Call<Input, Result>>>
 
   constructor(
     private readonly space: PatternSpace,
     private readonly plan: BatchPlan<Input, Result>,
-  ) {}
+  ) {
+    this.batchers = new Partitioned(space.link, (tag) => {
+      const prefix = space.prefixOf(tag)
+      return new Batcher((calls) => void this.send(prefix, calls))
+    })
+  }
 
   /** `routeKey` chooses the partition. */
   call(routeKey: string, input: Input): Promise<Result> {
-    const { link } = this.space
-    if (this.batchers === undefined) {
-      // Asked first, since it may learn the topology at once, and a call that waited would then be overtaken.
-      const ready = link.ready()
-      if (link.topology === undefined) return ready.then(() => this.call(routeKey, input))
-      this.batchers = this.space
-        .prefixes(link.topology)
-        .map((prefix) => new Batcher((calls) => void this.send(prefix, calls)))
-    }
-    const batcher = this.batchers[partitionOf(routeKey, this.batchers.length)]
-    return new Promise((resolve, reject) => batcher?.add({ input, resolve, reject }))
+    return new Promise((resolve, reject) => {
+      const call = { input, resolve, reject }
+      const bytes = (this.plan.bytes?.(input) ?? 0) + this.replySize.estimate
+      const batcher = this.batchers.of(routeKey)
+      if (batcher !== undefined) batcher.add(call, bytes)
+      else this.batchers.waitFor(routeKey).then((found) => found.add(call, bytes), reject)
+    })
   }
 
   private async send(prefix: string, calls: Call<Input, Result>[]): Promise<void> {
@@ -82,9 +90,9 @@ export class BatchedScript<Input, Result> {
       const reply = await (plan.effectMs === undefined
         ? space.link.run(plan.script, keys, args)
         : space.receipts.run(plan.script, prefix, keys, args, plan.effectMs))
-      if (!Array.isArray(reply)) throw wrongReply()
+      this.replySize.observe(reply as unknown[])
       let index = 0
-      for (const call of calls) call.resolve(plan.read(reply, index++))
+      for (const call of calls) call.resolve(plan.read(reply as unknown[], index++))
     } catch (error) {
       for (const call of calls) call.reject(error)
     }

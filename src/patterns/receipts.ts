@@ -64,7 +64,7 @@ export class Receipts {
   run(script: GuardedScript, prefix: string, keys: string[], args: string[], effectMs: number) {
     const { link } = this
     // On a Cluster the receipt's key also makes a script wait out a slot that is half moved.
-    const needsReceipt = link.mayResend || link.topology !== 'single'
+    const needsReceipt = link.partitions?.length !== 1
     if (script.unguarded && !needsReceipt) return link.run(script.unguarded, keys, args)
     return this.runGuarded(script, prefix, keys, args, effectMs)
   }

@@ -2,6 +2,8 @@ import { atEndOfTurn } from '../time/clock.js'
 
 /** Sending a part early, without waiting for the tick's end, lets Redis and Node work at the same time. */
 const BATCH_SIZE = { least: 32, most: 128 }
+/** More than this would hold up the server, and the calls behind it. A larger item goes alone. */
+const BATCH_BYTES = 262_144
 
 const resolved = Promise.resolve()
 
@@ -9,6 +11,7 @@ const resolved = Promise.resolve()
 export class Batcher<Item> {
   private items: Item[] = []
   private unhurried: Item[] = []
+  private bytes = 0
   private size = BATCH_SIZE.least
   private addedThisTick = 0
   private isPlanned = false
@@ -18,9 +21,12 @@ export class Batcher<Item> {
   /** `send` settles the items itself, and must not throw. */
   constructor(private readonly send: (items: Item[]) => void) {}
 
-  add(item: Item): void {
+  /** `bytes` is about how much the item sends, or for a read, how much it will receive. */
+  add(item: Item, bytes = 0): void {
     this.addedThisTick++
     if (!this.isPlanned) this.plan()
+    if (this.bytes + bytes > BATCH_BYTES) this.flush()
+    this.bytes += bytes
     if (this.items.push(item) >= this.size) this.flush()
   }
 
@@ -34,6 +40,7 @@ export class Batcher<Item> {
     const { items } = this
     if (items.length === 0) return
     this.items = []
+    this.bytes = 0
     this.send(items)
   }
 
@@ -71,5 +78,20 @@ export class Batcher<Item> {
       for (const item of unhurried) if (this.items.push(item) >= 2 * this.size) this.flush()
     }
     this.flush()
+  }
+}
+
+function sizeOf(reply: unknown): number {
+  if (typeof reply === 'string') return reply.length
+  return Array.isArray(reply) ? reply.reduce((sum: number, part) => sum + sizeOf(part), 0) : 0
+}
+
+/** Guesses the size of a read's reply from recent ones. It rises at once, and falls by an eighth a batch. */
+export class ReplySize {
+  estimate = 0
+
+  /** `replies` has one for each read of a batch. */
+  observe(replies: readonly unknown[]): void {
+    this.estimate = Math.max(sizeOf(replies) / (replies.length || 1), this.estimate * 0.875)
   }
 }

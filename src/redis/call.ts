@@ -1,16 +1,26 @@
 import { Link } from '../chain.js'
+import type { Args } from './link.js'
 import type { Script } from './script.js'
 
-/** Only a user's call is reported when it fails. Those that somebody awaits keep the process alive. */
-export type Purpose = 'user' | 'ready' | 'probe' | 'background'
+/** A time on the watchdog's clock, which fills it in at its next tick: reading a clock for each call costs more. */
+export interface Moment {
+  at: number
+}
+
+const NEVER: Moment = { at: Infinity }
 
 /** A request that is waiting for its reply. */
 export class Call extends Link {
-  /** Its place among all that was sent. */
-  sequence = 0
-  /** On the watchdog's clock, which stamps them at its next tick: reading a clock here would cost more. */
-  startedAt = -1
-  quietSince = -1
+  started = NEVER
+  /** When it last joined a shard's queue. */
+  queued = NEVER
+  /** The name of that shard. */
+  shard = ''
+  /** Set on a Cluster. */
+  slot = -1
+  redirections = 0
+  /** Whether the shard is importing the slot, and must be sent ASKING first. */
+  isAsking = false
   resolve!: (reply: unknown) => void
   reject!: (error: Error) => void
   readonly promise = new Promise<unknown>((resolve, reject) => {
@@ -18,18 +28,17 @@ export class Call extends Link {
     this.reject = reject
   })
 
-  /** With a `script`, the first of `args` is a place for its source or its hash. */
+  /**
+   * An awaited call keeps the process alive, and is reported when it fails. One without a `command` only
+   * waits for the server to say what it is.
+   */
   constructor(
-    readonly purpose: Purpose,
+    readonly isAwaited: boolean,
     readonly routeKey: string,
-    readonly name: string,
-    readonly args: string[],
-    readonly script: Script | undefined,
+    readonly command?: string | Script,
+    readonly args: Args = [],
+    readonly keys: readonly string[] = [],
   ) {
     super()
-  }
-
-  get isAwaited(): boolean {
-    return this.purpose === 'user' || this.purpose === 'ready'
   }
 }

@@ -1,16 +1,20 @@
+import { StoreError } from '../errors.js'
 import { callListener } from '../listeners.js'
+import type { Fault } from './faults.js'
 import type { StoreEvent } from './link.js'
+
+const MAX_WARNINGS = 20
 
 interface Registration {
   /** Undefined for the library's own listeners, which hear everything. */
   readonly type: StoreEvent['type'] | undefined
-  readonly listener: (event: StoreEvent) => void
+  readonly listener: (event: StoreEvent) => unknown
 }
 
 /** A store's listeners. */
 export class StoreEvents {
   private readonly registrations = new Set<Registration>()
-  private readonly warnedOf = new Set<string>()
+  private readonly announced = new Set<string>()
 
   listen(type: Registration['type'], listener: Registration['listener']): () => void {
     const registration = { type, listener }
@@ -18,18 +22,37 @@ export class StoreEvents {
     return () => void this.registrations.delete(registration)
   }
 
-  emit(event: StoreEvent): void {
-    for (const { listener } of this.listenersFor(event.type)) callListener(listener, event)
+  /** Returns whether the event reached a listener of the user's. */
+  emit(event: StoreEvent): boolean {
+    let isHeard = false
+    for (const { type, listener } of [...this.registrations]) {
+      if (type === event.type) isHeard = true
+      else if (type !== undefined) continue
+      callListener(() => {
+        const result = listener(event)
+        isHeard ||= result === true
+        return result
+      }, event)
+    }
+    return isHeard
   }
 
-  /** Prints a process warning, once for each `code`, if nobody is listening for events of this type. */
-  warnIfUnheard(type: StoreEvent['type'], code: string, message: string): void {
-    if (this.warnedOf.has(code) || this.listenersFor(type).length > 0) return
-    this.warnedOf.add(code)
-    process.emitWarning(message, { type: 'StaleboundWarning', code })
+  /** Emits the event, or failing a listener, prints a process warning. */
+  announce(event: StoreEvent, code: string, message: string): void {
+    if (!this.emit(event)) process.emitWarning(message, { type: 'StaleboundWarning', code })
   }
 
-  private listenersFor(wanted: StoreEvent['type']): Registration[] {
-    return [...this.registrations].filter(({ type }) => type === undefined || type === wanted)
+  /**
+   * Reports the failure of an awaited call. A fault that needs fixing is announced once, whoever met it:
+   * a cache would otherwise fall back on its source for good, and nobody would know.
+   */
+  report(fault: Fault, isAwaited: boolean, error = new StoreError(fault.text, fault.reason)): void {
+    const { announced } = this
+    if (fault.needsFixing && !announced.has(fault.text) && announced.size < MAX_WARNINGS) {
+      announced.add(fault.text)
+      this.announce({ type: 'store-error', error }, error.code, error.message)
+    } else if (isAwaited) {
+      this.emit({ type: 'store-error', error })
+    }
   }
 }

@@ -2,7 +2,7 @@ import type { ConnectionOptions } from 'node:tls'
 import { OptionError } from '../errors.js'
 import { checkChoice, checkFunction, checkOptionNames, describe } from '../options.js'
 import { type Duration, parseLifetime } from '../time/duration.js'
-import { chooseDriver } from './drivers/choose.js'
+import { chooseDialer } from './dialers/choose.js'
 import { StoreEvents } from './events.js'
 import type { RedisStore, StoreEvent } from './link.js'
 import { StoreLink } from './store-link.js'
@@ -20,21 +20,33 @@ export interface RedisStoreOptions {
   readonly timeout?: Duration | undefined
   /** TLS settings for a `rediss:` URL, such as `{ ca }` for a private certificate authority. */
   readonly tls?: ConnectionOptions | undefined
+  /** Starts every key and channel. Defaults to the client's own `keyPrefix`. */
+  readonly keyPrefix?: string | undefined
+  /** Spreads keys as on a Cluster, for many shards behind one endpoint. Every process must agree on it. */
+  readonly sharded?: boolean | undefined
+}
+
+function checkKeyPrefix(prefix: unknown): string {
+  // An empty hash tag would make Redis ignore ours.
+  if (typeof prefix === 'string' && !/^[^{]*\{\}|[\p{Cc}\p{Cs}]/u.test(prefix)) return prefix
+  throw new OptionError(
+    `redisStore: keyPrefix must be text without control characters or an empty {}, got ${describe(prefix)}.`,
+  )
 }
 
 const EVENT_TYPES = ['store-error', 'store-down', 'store-up', 'warning'] as const
 
 /**
- * A store on Redis or Valkey, which any number of caches and patterns may share. Given a URL (`redis:` or
- * `rediss:`), it connects when first used, and finds out whether the server is a Cluster. Given your client,
- * it uses that, and leaves it open.
+ * A store on Redis or Valkey, which any number of caches and patterns may share. It connects when first used,
+ * and finds out whether the server is a Cluster. Given your client, it reads from it how to connect, and opens
+ * connections of its own.
  */
 export function redisStore(
   urlOrClient: string | URL | RedisClient,
   options: RedisStoreOptions = {},
 ): RedisStore {
-  checkOptionNames('redisStore', options, ['timeout', 'tls'])
-  const { timeout = '500ms', tls } = options
+  checkOptionNames('redisStore', options, ['timeout', 'tls', 'keyPrefix', 'sharded'])
+  const { timeout = '500ms', tls, sharded = false } = options
   const timeoutMs = parseLifetime('redisStore: timeout', timeout)
   if (tls !== undefined && (typeof tls !== 'object' || tls === null)) {
     const got = typeof tls === 'string' ? 'a string' : describe(tls)
@@ -42,8 +54,13 @@ export function redisStore(
       `redisStore: tls must be an object such as { ca }, got ${got}. A rediss:// URL turns TLS on.`,
     )
   }
+  if (typeof sharded !== 'boolean') {
+    throw new OptionError(`redisStore: sharded must be true or false, got ${describe(sharded)}.`)
+  }
+  const dialer = chooseDialer(urlOrClient, tls)
+  const keyPrefix = checkKeyPrefix(options.keyPrefix ?? String(dialer.keyPrefix ?? ''))
   const events = new StoreEvents()
-  const link = new StoreLink((observer) => chooseDriver(urlOrClient, tls, observer), timeoutMs, events)
+  const link = new StoreLink(dialer, { timeoutMs, keyPrefix, sharded }, events)
   return {
     kind: 'redis',
     link,

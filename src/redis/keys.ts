@@ -1,5 +1,3 @@
-import type { Topology } from './link.js'
-
 // Lone surrogates would all reach Redis as U+FFFD, and control characters separate our own fields.
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is being escaped
 const UNSAFE_IN_KEY = /[%\u0000-\u001f\ud800-\udfff]/
@@ -16,6 +14,11 @@ export function escapeKey(key: string): string {
   return UNSAFE_IN_KEY.test(key) ? key.replace(UNSAFE_IN_KEY_ALL, percentEncode) : key
 }
 
+/** The same for a host that takes a key's last `}` as the end of its hash tag, as Redis Cloud does. */
+export function escapeKeyAndBraces(key: string): string {
+  return escapeKey(key).replace(/[{}]/g, percentEncode)
+}
+
 /** Spells a name for the middle of a Redis key, where it may add no separator and no hash tag. */
 export function escapeName(name: string): string {
   return name.replace(UNSAFE_IN_NAME_ALL, percentEncode)
@@ -26,8 +29,8 @@ const CLUSTER_TAGS = '18 5x dj 3r d2 pv uh iy ly h9 uv q6 9s 5f dt ha'.split(' '
 const SINGLE_TAGS = ['{0}']
 
 /** The hash tags that keys are spread over. All keys of one partition can go in one command or script. */
-export function partitionTags(topology: Topology): readonly string[] {
-  return topology === 'cluster' ? CLUSTER_TAGS : SINGLE_TAGS
+export function partitionTags(layout: 'single' | 'cluster'): readonly string[] {
+  return layout === 'cluster' ? CLUSTER_TAGS : SINGLE_TAGS
 }
 
 /** Which of `count` partitions holds a key. Part of the stored format: every process must agree. */

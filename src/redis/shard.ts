@@ -1,80 +1,108 @@
-import { Chain } from '../chain.js'
-import { StoreError } from '../errors.js'
-import { serverPace, setTimer, type Timer } from '../time/clock.js'
-import type { Call } from './call.js'
-import type { StoreEvents } from './events.js'
-import type { Fault } from './faults.js'
-import type { Script } from './script.js'
+import { createHash } from 'node:crypto'
+import { ignore } from '../ignore.js'
+import { systemClock } from '../time/clock.js'
+import type { Breaker } from './breaker.js'
+import type { Call, Moment } from './call.js'
+import type { Attempt } from './dial.js'
+import type { Channel } from './handshake.js'
+import type { Watchdog } from './watchdog.js'
 
-const FAILURES_TO_OPEN = 3
-const FIRST_PROBE_MS = 25
-const SLOWEST_PROBE_MS = 400
+/** A connection that is opening is given the benefit of the doubt for this long. */
+const YOUTH_MS = { opening: 3500, open: 1000 }
 
-/** One primary: the calls that wait for it, and its breaker. */
+export interface ShardOwner {
+  readonly watchdog: Watchdog
+  open(shard: Shard, attempt: Attempt): Promise<Channel>
+  /** The call waited for the connection, which is open now. */
+  resume(shard: Shard, call: Call): void
+  onReply(shard: Shard, call: Call, error: unknown, reply: unknown): void
+  /** The call's arguments could not be made, so nothing was sent. */
+  onUnsendable(call: Call): void
+}
+
+/** One primary: a connection that opens when it is needed, and the calls that wait for that. */
 export class Shard {
-  readonly calls = new Chain<Call>()
-  /** The lowest `sequence` answered since the watchdog's last tick. Calls behind it have moved up the queue. */
-  earliestAnswered = Infinity
-  /** The hashes of the scripts that this shard has been sent. */
-  hashes = new WeakMap<Script, string>()
-  /** Set while the breaker is open: what calls are rejected with. */
-  refusal: StoreError | undefined = undefined
-  /** The connection's latest trouble, which explains a silence better than the silence does. */
-  fault: Fault | undefined = undefined
-  /** Probes that the client still holds, those that timed out included. */
-  unsettledProbes = 0
-  private failures = 0
-  private probeDelayMs = FIRST_PROBE_MS
-  private probeTimer: Timer | undefined = undefined
-  private isProbing = false
+  heard: Moment = { at: 0 }
+  private channel: Channel | undefined = undefined
+  private attempt: AbortController | undefined = undefined
+  private attemptedAt = 0
+  private waiting: Call[] = []
 
-  /** `probe` reports to `succeeded` or `failed` like any call, and must not reject. */
   constructor(
     readonly name: string,
-    private readonly events: StoreEvents,
-    private readonly probe: (shard: Shard, routeKey: string) => Promise<void>,
+    readonly breaker: Breaker,
+    private readonly owner: ShardOwner,
   ) {}
 
-  get isFailing(): boolean {
-    return this.failures > 0
+  get isOpen(): boolean {
+    return this.channel !== undefined
   }
 
-  succeeded(): void {
-    this.fault = undefined
-    if (this.failures === 0) return
-    this.failures = 0
-    this.probeDelayMs = FIRST_PROBE_MS
-    if (this.refusal === undefined) return
-    this.refusal = undefined
-    this.events.emit({ type: 'store-up', shard: this.name })
+  get isUnused(): boolean {
+    return this.attempt === undefined && !this.breaker.isFailing
   }
 
-  /** Probing starts at the first failure, so that a dead connection is replaced even when calls are rare. */
-  failed(routeKey: string, why: string): void {
-    // The server may be a new one by the time it answers.
-    this.hashes = new WeakMap()
-    this.planProbe(routeKey)
-    if (++this.failures < FAILURES_TO_OPEN) return
-    const message = `Redis is being skipped until it answers again. ${why}`
-    const wasUp = this.refusal === undefined
-    if (this.refusal?.message !== message) this.refusal = new StoreError(message)
-    if (wasUp) this.events.emit({ type: 'store-down', shard: this.name })
+  send(call: Call): void {
+    call.shard = this.name
+    call.queued = this.owner.watchdog.now
+    if (this.channel !== undefined) this.write(this.channel, call)
+    else this.waiting.push(call)
+    if (this.attempt === undefined) this.connect()
   }
 
-  stopProbing(): void {
-    this.failures = 0
-    this.probeTimer?.cancel()
+  /** The server has lost its scripts, so each must be sent in full again. */
+  forget(call: Call): void {
+    if (typeof call.command === 'object') this.channel?.hashes.delete(call.command)
   }
 
-  private planProbe(routeKey: string): void {
-    if (this.isProbing) return
-    this.isProbing = true
-    const run = async () => {
-      if (this.isFailing) await this.probe(this, routeKey)
-      this.isProbing = false
-      if (this.isFailing) this.planProbe(routeKey)
+  /** Closes the connection, unless it may just be slow to start. */
+  abandon(): void {
+    if (systemClock.now() - this.attemptedAt >= YOUTH_MS[this.channel ? 'open' : 'opening']) this.disconnect()
+  }
+
+  /** Fails the calls that are waiting or unanswered. */
+  disconnect(why: unknown = new Error('The connection was given up.')): void {
+    const { attempt, waiting } = this
+    this.attempt = this.channel = undefined
+    this.waiting = []
+    attempt?.abort()
+    for (const call of waiting) this.owner.onReply(this, call, why, undefined)
+  }
+
+  private connect(): void {
+    const attempt = new AbortController()
+    this.attempt = attempt
+    this.attemptedAt = systemClock.now()
+    const onProgress = () => {
+      this.heard = this.owner.watchdog.now
     }
-    this.probeTimer = setTimer(serverPace, () => void run(), this.probeDelayMs)
-    this.probeDelayMs = Math.min(2 * this.probeDelayMs, SLOWEST_PROBE_MS)
+    const onEnd = (error?: unknown) => this.attempt === attempt && this.disconnect(error)
+    this.owner.open(this, { signal: attempt.signal, onProgress }).then((channel) => {
+      channel.connection.onClose(onEnd)
+      if (this.attempt !== attempt) return
+      this.channel = channel
+      for (const call of this.waiting.splice(0)) this.owner.resume(this, call)
+    }, onEnd)
   }
+
+  private write(channel: Channel, call: Call): void {
+    try {
+      const words = wordsOf(call, channel)
+      if (call.isAsking) channel.connection.send(['asking'], ignore)
+      channel.connection.send(words, (error, reply) => this.owner.onReply(this, call, error, reply))
+    } catch {
+      this.forget(call)
+      this.owner.onUnsendable(call)
+    }
+  }
+}
+
+/** A script's first run on a connection sends its source, so that it is not overtaken after a NOSCRIPT. */
+function wordsOf({ command = 'ping', keys, args }: Call, { server, hashes }: Channel): string[] {
+  const rest = typeof args === 'function' ? args(server) : args
+  if (typeof command === 'string') return [command].concat(rest)
+  const hash = hashes.get(command)
+  if (hash !== undefined) return ['evalsha', hash, String(keys.length)].concat(keys, rest)
+  hashes.set(command, createHash('sha1').update(command.source).digest('hex'))
+  return ['eval', command.source, String(keys.length)].concat(keys, rest)
 }

@@ -1,55 +1,91 @@
+import type { StoreError } from '../errors.js'
 import { ignore } from '../ignore.js'
 import { atEndOfTurn, serverPace, setTimer } from '../time/clock.js'
 import { Call } from './call.js'
-import { Dispatcher } from './dispatcher.js'
-import type { ConnectionObserver, Driver } from './drivers/driver.js'
+import type { Dialer } from './dial.js'
 import type { StoreEvents } from './events.js'
 import { checkEviction } from './eviction.js'
-import type { RedisLink, StoreEvent, Topology } from './link.js'
+import { escapeKey, escapeKeyAndBraces, partitionTags } from './keys.js'
+import type { Args, RedisLink, StoreEvent } from './link.js'
+import { Router } from './router.js'
 import type { Script } from './script.js'
 import { Subscriptions } from './subscriptions.js'
+import { Topology } from './topology.js'
 
 /** Closing waits this many timeouts, and at least a second, for work that is under way. */
 const CLOSING_PATIENCE = 4
 
+const ECHO = { source: 'return ARGV[1]' }
+
+interface Settings {
+  readonly timeoutMs: number
+  readonly keyPrefix: string
+  readonly sharded: boolean
+}
+
 /** The `RedisLink` of a store. */
 export class StoreLink implements RedisLink {
-  topology: Topology | undefined = undefined
-  readonly mayResend: boolean
-  // These two lead to the password, which logging a store or a cache must not print.
-  readonly #dispatcher: Dispatcher
+  readonly timeoutMs: number
+  readonly keyPrefix: string
+  private readonly isSharded: boolean
+  // These lead to the password, which logging a store or a cache must not print.
+  readonly #topology: Topology
+  readonly #router: Router
   readonly #subscriptions: Subscriptions
   private readonly closeHooks = new Set<{ finish: () => Promise<void> }>()
-  private readiness: Promise<Topology> | undefined = undefined
+  private readiness: Promise<readonly string[]> | undefined = undefined
   private closing: Promise<void> | undefined = undefined
   private hasCheckedEviction = false
 
   constructor(
-    createDriver: (observer: ConnectionObserver) => Driver,
-    readonly timeoutMs: number,
+    dialer: Dialer,
+    { timeoutMs, keyPrefix, sharded }: Settings,
     private readonly events: StoreEvents,
   ) {
-    const dispatcher = new Dispatcher(createDriver, timeoutMs, events)
-    this.#dispatcher = dispatcher
-    this.mayResend = !dispatcher.driver.neverResends
-    this.#subscriptions = new Subscriptions(dispatcher.driver, timeoutMs, (fault) => dispatcher.report(fault))
+    this.timeoutMs = timeoutMs
+    this.keyPrefix = keyPrefix
+    this.isSharded = sharded
+    this.#topology = new Topology(dialer)
+    this.#router = new Router(this.#topology, timeoutMs, events)
+    this.#subscriptions = new Subscriptions(this.#topology, timeoutMs, events)
   }
 
-  ready(): Promise<Topology> {
-    this.readiness ??= this.findTopology().catch((error) => {
-      this.readiness = undefined
-      throw error
-    })
+  get partitions(): readonly string[] | undefined {
+    const { kind } = this.#topology
+    return kind && partitionTags(this.isSharded ? 'cluster' : kind)
+  }
+
+  ready(): Promise<readonly string[]> {
+    this.readiness ??= Promise.resolve(this.partitions ?? this.#router.dispatch(new Call(true, ''))).then(
+      () => this.partitions as readonly string[],
+      (error) => {
+        this.readiness = undefined
+        throw error
+      },
+    )
     return this.readiness
   }
 
-  command(routeKey: string, name: string, args: string[]): Promise<unknown> {
-    return this.#dispatcher.dispatch(new Call('user', routeKey, name, args, undefined))
+  /** On a real Cluster, `sharded` changes nothing, so that processes with and without it agree. */
+  escapeKey(key: string): string {
+    return this.isSharded && this.#topology.kind === 'single' ? escapeKeyAndBraces(key) : escapeKey(key)
   }
 
-  run(script: Script, keys: string[], args: string[]): Promise<unknown> {
-    const words = ['', String(keys.length)].concat(keys, args)
-    return this.#dispatcher.dispatch(new Call('user', keys[0] ?? '', 'evalsha', words, script))
+  command(routeKey: string, name: string, args: Args): Promise<unknown> {
+    return this.#router.dispatch(new Call(true, routeKey, name, args))
+  }
+
+  run(script: Script, keys: readonly string[], args: Args): Promise<unknown> {
+    return this.#router.dispatch(new Call(true, keys[0] ?? '', script, args, keys))
+  }
+
+  /** Such a host either refuses the keys, or is a proxy that has no identity and routes by the first. */
+  async mayMixSlots(keys: readonly string[]): Promise<boolean | undefined> {
+    if (this.partitions?.length !== 1) return this.partitions && false
+    return this.#router.dispatch(new Call(false, '', ECHO, ({ id = '' }) => [id], keys)).then(
+      (id) => id !== '',
+      ({ reason }: StoreError) => (reason === 'outage' ? undefined : false),
+    )
   }
 
   subscribe(channel: string, onMessage: (message: string) => void): () => void {
@@ -59,10 +95,10 @@ export class StoreLink implements RedisLink {
   warnUnlessNoEviction(feature: string): void {
     if (this.hasCheckedEviction) return
     this.hasCheckedEviction = true
-    void checkEviction(this.#dispatcher, this.events, feature)
+    void checkEviction(this, this.#router, this.events, feature)
   }
 
-  onEvent(listener: (event: StoreEvent) => void): () => void {
+  onEvent(listener: (event: StoreEvent) => unknown): () => void {
     return this.events.listen(undefined, listener)
   }
 
@@ -82,7 +118,7 @@ export class StoreLink implements RedisLink {
       })
     }).then(() => {
       this.#subscriptions.close()
-      this.#dispatcher.close()
+      this.#router.close()
     })
     return this.closing
   }
@@ -93,14 +129,6 @@ export class StoreLink implements RedisLink {
     await this.readiness?.catch(ignore)
     // By then every batch that was being gathered has been sent.
     await new Promise<void>(atEndOfTurn)
-    await this.#dispatcher.drain()
-  }
-
-  private async findTopology(): Promise<Topology> {
-    const { driver } = this.#dispatcher
-    if (driver.topology === undefined)
-      await this.#dispatcher.dispatch(new Call('ready', '', 'cluster', [], undefined))
-    this.topology = driver.topology as Topology
-    return this.topology
+    await this.#router.drain()
   }
 }

@@ -1,8 +1,10 @@
 import { ignore } from '../ignore.js'
 import { callListener } from '../listeners.js'
 import { serverPace, setTimer, type Timer } from '../time/clock.js'
-import type { Driver, Feed } from './drivers/driver.js'
-import { explain, type Fault, isOutage } from './faults.js'
+import type { Connection } from './connection.js'
+import type { StoreEvents } from './events.js'
+import { explain, isOutage } from './faults.js'
+import type { Topology } from './topology.js'
 
 const CHECK_MS = 250
 const CHECKS_PER_PING = 4
@@ -15,18 +17,19 @@ interface Subscription {
 /** All of a store's channels, on one connection that is replaced when it closes or falls silent. */
 export class Subscriptions {
   private readonly channels = new Map<string, Set<Subscription>>()
-  private feed: Feed | undefined = undefined
+  private attempt: AbortController | undefined = undefined
+  private connection: Connection | undefined = undefined
   private timer: Timer | undefined = undefined
   /** Checks are counted, not milliseconds, so that a blocked event loop does not look like silence. */
-  private checksSincePong = 0
+  private silentChecks = 0
   private readonly checksToGiveUp: number
   private hasReported = false
   private isClosed = false
 
   constructor(
-    private readonly driver: Driver,
+    private readonly topology: Topology,
     timeoutMs: number,
-    private readonly report: (fault: Fault) => void,
+    private readonly events: StoreEvents,
   ) {
     this.checksToGiveUp = CHECKS_PER_PING + Math.max(SHORTEST_PATIENCE_MS, 3 * timeoutMs) / CHECK_MS
   }
@@ -42,7 +45,7 @@ export class Subscriptions {
       if (!subscriptions.delete(subscription) || subscriptions.size > 0) return
       this.channels.delete(channel)
       if (this.channels.size === 0) this.stop()
-      else this.feed?.unsubscribe(channel).catch(ignore)
+      else this.connection?.send(['unsubscribe', channel], ignore)
     }
   }
 
@@ -55,49 +58,49 @@ export class Subscriptions {
   private stop(): void {
     this.timer?.cancel()
     this.timer = undefined
-    this.dropFeed()
+    this.disconnect()
   }
 
-  private dropFeed(): void {
-    this.feed?.close()
-    this.feed = undefined
+  private disconnect(): void {
+    const { attempt } = this
+    this.attempt = this.connection = undefined
+    attempt?.abort()
   }
 
   private readonly check = (): void => {
     this.timer = setTimer(serverPace, this.check, CHECK_MS)
-    const { feed } = this
-    if (feed === undefined) this.open()
-    else if (feed.isClosed || ++this.checksSincePong > this.checksToGiveUp) this.dropFeed()
-    else if (this.checksSincePong === CHECKS_PER_PING) this.ping(feed)
+    if (this.attempt === undefined) this.open()
+    else if (++this.silentChecks > this.checksToGiveUp) this.disconnect()
+    else if (this.silentChecks === CHECKS_PER_PING) this.connection?.send(['ping'], ignore)
   }
 
   private open(): void {
-    this.checksSincePong = 0
-    try {
-      this.feed = this.driver.openFeed(this.deliver)
-    } catch {
-      // The client is not connected yet. The next check tries again.
+    const attempt = new AbortController()
+    const onProgress = () => {
+      this.silentChecks = 0
     }
-    for (const channel of this.channels.keys()) this.subscribe(channel)
-  }
-
-  private ping(feed: Feed): void {
-    const onPong = () => {
-      if (feed === this.feed) this.checksSincePong = 0
-    }
-    feed.ping().then(onPong, (error) => isOutage(error) || onPong())
+    const onEnd = () => attempt === this.attempt && this.disconnect()
+    this.attempt = attempt
+    onProgress()
+    this.topology.openAny({ signal: attempt.signal, onProgress }).then(({ connection }) => {
+      connection.onClose(onEnd)
+      if (attempt !== this.attempt) return
+      this.connection = connection
+      connection.onMessage = this.deliver
+      for (const channel of this.channels.keys()) this.subscribe(channel)
+    }, onEnd)
   }
 
   private subscribe(channel: string): void {
-    const { feed } = this
-    feed?.subscribe(channel).catch((error) => {
-      if (feed !== this.feed) return
-      if (isOutage(error)) return this.dropFeed()
+    const { connection } = this
+    connection?.send(['subscribe', channel], (error) => {
+      if (error === undefined) return
+      if (isOutage(error)) return connection.close()
       if (this.hasReported) return
       this.hasReported = true
-      this.report({
-        text: `Could not subscribe, so news from other processes comes later. ${explain(error)?.text}`,
-      })
+      const { text, reason } = explain(error)
+      const consequence = 'Could not subscribe, so news from other processes comes later.'
+      this.events.report({ text: `${consequence} ${text}`, reason }, true)
     })
   }
 

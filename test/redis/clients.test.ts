@@ -55,11 +55,16 @@ describe.each(cases)('$client on $kind', ({ kind, client }) => {
   })
   afterAll(() => connection.close())
 
-  test('finds the topology', async () => {
-    const expected = server.kind === 'cluster' ? 'cluster' : 'single'
-    expect(link.topology).toBeUndefined()
-    expect(await link.ready()).toBe(expected)
-    expect(link.topology).toBe(expected)
+  test('finds the layout, and tells each command which server it goes to', async () => {
+    expect(link.partitions).toBeUndefined()
+    const partitions = await link.ready()
+    expect(partitions).toHaveLength(server.kind === 'cluster' ? 16 : 1)
+    expect(link.partitions).toBe(partitions)
+    for (const tag of partitions) {
+      const told = await link.command(tag, 'echo', ({ version, id }) => [`${version} ${id}`])
+      const [, version, id] = /redis_version:(\S+).*run_id:(\S+)/s.exec(await link.command(tag, 'info', []))!
+      expect(told).toBe(`${version} ${id}`)
+    }
   })
 
   test('replies are strings, integers, arrays and null', () => expectPlainReplies(link))
@@ -174,35 +179,26 @@ describe('a client with settings of its own', () => {
     await Promise.all([connected, store.close()]).then(destroy)
   })
 
-  test.each(combinations.filter(({ client }) => client !== 'url'))(
-    '$client on $kind is refused with a keyPrefix, and fails clearly when closed',
+  // node-redis 5 has no such option.
+  test.each(combinations.filter(({ client }) => client !== 'url' && client !== 'node-redis5'))(
+    '$client on $kind hands over its keyPrefix, and is given no listener',
     async ({ kind, client: name }: any) => {
-      const prefixed = await createClient(servers[kind], name, { keyPrefix: 'app:', lazyConnect: true })
-      // node-redis 5 has no such option.
-      if (name !== 'node-redis5') expect(() => redisStore(prefixed.client)).toThrow(/keyPrefix/)
-      const { client, destroy } = await createClient(servers[kind], name, { lazyConnect: true })
-      await Promise.all([destroy(), prefixed.destroy()])
-      const store = redisStore(client, PATIENT)
-      record(store)
-      await until('it has closed', () => client.status === undefined || client.status === 'end')
-      expect((await failureOf(write(store.link))).message).toMatch(/not open. Call its connect/)
-      await store.close()
-      expect(client.listenerCount('error')).toBe(0)
+      const { client, destroy } = await createClient(servers[kind], name, {
+        keyPrefix: 'app:',
+        lazyConnect: true,
+      })
+      const listeners = client.eventNames()
+      expect(redisStore(client).link.keyPrefix).toBe('app:')
+      expect(redisStore(client, { keyPrefix: 'own:' }).link.keyPrefix).toBe('own:')
+      expect(client.eventNames()).toEqual(listeners)
+      await destroy()
     },
   )
-})
 
-test.each(['ioredis', 'ioredis5', 'iovalkey'] as const)(
-  "%s: a Cluster client's failed ASKING is handled",
-  async (name) => {
-    const { client, close } = await connect(servers.cluster, name, PATIENT)
-    const [kept, broken] = client.nodes('master')
-    await broken.ping()
-    // As the client does when it follows a slot that is moving. An unhandled rejection fails the run.
-    broken.stream.destroy()
-    broken.asking()
-    await until('the node has closed', () => broken.status === 'end')
-    await close()
-    expect(Object.hasOwn(kept, 'asking')).toBe(false)
-  },
-)
+  test.each(['node-redis', 'node-redis5'] as const)('%s: a Sentinel client must be open', async (name) => {
+    const store = redisStore((await createClient(servers.sentinel, name)).client, PATIENT)
+    record(store)
+    expect((await failureOf(write(store.link))).message).toMatch(/not open. Call its connect/)
+    await store.close()
+  })
+})

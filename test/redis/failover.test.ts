@@ -1,5 +1,5 @@
-import slotOf from 'cluster-key-slot'
 import { describe, test, vi } from 'vitest'
+import { slotOf } from '../../src/redis/slot-map.js'
 import { combinations, connect } from '../support/clients.js'
 import { startCluster, startSentinel, until } from '../support/servers.js'
 import { failureOf, listen, PATIENT, QUICK, record, untilSkipped, untilWritable, write } from './support.js'

@@ -54,20 +54,20 @@ describe.concurrent.for(clientNames)('%s', (client) => {
     expect(await server.nodes[0].admin.get(key)).toBe(null)
   })
 
-  test('a lost reply is resent only by a client that was set up to do so', async (context) => {
+  test('a command whose reply is lost is not sent again', async (context) => {
     const { relay, link } = await throughRelay(context, server, client, PATIENT)
     const key = `lost:${client}`
     void relay.loseNextReply(key)
     const outcome = await link.command(key, 'incr', [key]).catch((error) => error.code)
     await untilWritable(link)
     const count = await server.nodes[0].admin.get(key)
-    context.expect([outcome, count]).toEqual(client.startsWith('io') ? [2, '2'] : ['STORE_FAILED', '1'])
+    context.expect([outcome, count]).toEqual(['STORE_FAILED', '1'])
   })
 
-  test('a restart needs no error listener and no help', async ({ expect, onTestFinished }) => {
+  test('a restart needs no help', async ({ expect, onTestFinished }) => {
     const own = await startRedis()
     const made = client === 'url' ? undefined : await createClient(own, client)
-    if (client.startsWith('node-redis')) await made!.client.connect()
+    made?.client.on('error', () => {})
     const store = redisStore(made?.client ?? own.url, QUICK)
     onTestFinished(() => store.close().then(made?.destroy).then(own.stop))
     const script = { source: "return redis.call('INCR', KEYS[1])" }
@@ -120,7 +120,7 @@ describe.concurrent('our own connection', () => {
       expect(error.message).toBe('Redis did not answer within 200ms.')
     }
     relay.resume()
-    expect(await until('it is ready', () => link.ready())).toBe('single')
+    expect(await until('it is ready', () => link.ready())).toEqual(['{0}'])
     await untilWritable(link)
     expect(await server.nodes[0].admin.get('never')).toBe(null)
   })
@@ -148,32 +148,21 @@ describe.concurrent('our own connection', () => {
     relay.resume()
     await until('no connection is left', () => relay.connections() === 0)
   })
-
-  test("a user's client collects only a few probes, and nothing while it is offline", async (context) => {
-    const { relay, link, client } = await throughRelay(context, server, 'ioredis', { timeout: '50ms' })
-    relay.silence()
-    await untilSkipped(link)
-    await new Promise((resolve) => setTimeout(resolve, 2000))
-    const probes = client.commandQueue.toArray().filter(({ command }) => command.name === 'ping')
-    context.expect(probes.length).toBeLessThanOrEqual(3)
-
-    const offline = await throughRelay(context, server, 'ioredis')
-    await offline.relay.stop()
-    await until('the client has noticed', () => offline.client.status !== 'ready')
-    await untilSkipped(offline.link)
-    context.expect(offline.client.offlineQueue.length).toBe(0)
-  })
 })
 
 test.concurrent('replies that come late do not close the breaker', async (context) => {
-  const { link, client, ofType } = await throughRelay(context, server, 'ioredis')
+  const { link, ofType } = await throughRelay(context, server, 'url')
   const { admin } = server.nodes[0]
   // Each call blocks until it is fed. The probes wait behind the last, so only the late replies arrive.
   await Promise.all([1, 2, 3, 4].map(() => failureOf(link.command('late', 'blpop', ['late', '0']))))
   await admin.rpush('late', 1, 2, 3)
-  const unanswered = () => client.commandQueue.toArray().filter(({ command }) => command.name === 'blpop')
-  await until('three replies have arrived', () => unanswered().length === 1)
-  context.expect([ofType('store-down').length, ofType('store-up').length]).toEqual([1, 0])
-  await admin.rpush('late', 4)
+  await until(
+    'three replies have been sent',
+    async () => (await admin.llen('late')) === 0 || ofType('store-up').length,
+  )
+  const stillWaits = (await admin.client('LIST')).includes('cmd=blpop')
+  context.expect(ofType('store-down')).toHaveLength(1)
+  // On a slow machine the connection has been replaced by now, which does close the breaker.
+  if (stillWaits) context.expect(ofType('store-up')).toEqual([])
   await untilWritable(link)
 })

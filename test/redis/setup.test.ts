@@ -4,7 +4,7 @@ import { createClientPool } from 'redis'
 import { redisStore } from 'stalebound/redis'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { OptionError } from '../../src/errors.js'
-import { parseUrl, tlsFor } from '../../src/redis/drivers/url.js'
+import { parseUrl, urlDialer } from '../../src/redis/dialers/url.js'
 import { clientNames, createClient } from '../support/clients.js'
 import { startCluster, startRedis, startSentinel, until } from '../support/servers.js'
 import { failureOf, listen, PATIENT, printed, record, untilWritable, write } from './support.js'
@@ -70,7 +70,7 @@ describe('a URL', () => {
   })
 
   test('gives TLS a name to check, where there is one', () => {
-    const nameFor = (url, host) => tlsFor(parseUrl(url, undefined), { host, port: 1 })?.servername
+    const nameFor = (url, host) => urlDialer(parseUrl(url, undefined)).node({ host, port: 1 }).tls?.servername
     expect(nameFor('rediss://cache.test', '127.0.0.1')).toBe('cache.test')
     expect(nameFor('rediss://cache.test', 'node1.cache.test')).toBe('node1.cache.test')
     expect(nameFor('rediss://127.0.0.1', '127.0.0.1')).toBeUndefined()
@@ -92,10 +92,14 @@ describe('a URL', () => {
     const other = await startRedis()
     onTestFinished(() => admin.replicaof('NO', 'ONE').then(other.stop))
     await admin.replicaof('127.0.0.1', other.port)
+    spyOnWarnings()
     expect((await failureOf(write(link))).message).toContain('READONLY')
-    await until('it has reconnected', () =>
-      failureOf(write(link)).then(async () => (await connectionId()) !== before),
+    await until('it has reconnected', async () =>
+      /is a replica \(/.test((await failureOf(write(link))).message),
     )
+    await admin.replicaof('NO', 'ONE')
+    await untilWritable(link)
+    expect(await connectionId()).not.toBe(before)
   })
 
   test('carries any user name and password', () => {
@@ -122,7 +126,7 @@ test.each<any>([
   ['redis://:hunter2/x@127.0.0.1:1', {}, /encodeURIComponent/],
   ['redis://:hunter2%@127.0.0.1:1', {}, /stray %/],
   ['redis://127.0.0.1:1/hunter2', {}, /database number/],
-  ['redis://127.0.0.1:1?password=hunter2', {}, /no \?settings/],
+  ['redis://127.0.0.1:1?password=hunter2', {}, /only \?settings/],
   ['redis://', {}, /no host/],
   ['redis://127.0.0.1:1', { tls: {} }, /needs a rediss:/],
   ['rediss://127.0.0.1:1', { tls: 'hunter2' }, /tls must be an object/],

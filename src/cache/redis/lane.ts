@@ -1,6 +1,6 @@
 import type { TableKey } from '../../memory/table.js'
-import { Batcher } from '../../redis/batcher.js'
-import { escapeKey, escapeName } from '../../redis/keys.js'
+import { Batcher, ReplySize } from '../../redis/batcher.js'
+import { escapeName } from '../../redis/keys.js'
 import type { Core } from '../core.js'
 import type { Read } from '../read.js'
 import { ENTRIES_SCRIPT } from './lua-entries.js'
@@ -37,6 +37,7 @@ function withTwinsLinked(reads: Read[]): Read[] {
 export class Lane {
   readonly operations = new Batcher<Operation>((operations) => this.run(operations))
   readonly peeks = new Batcher<Read>((reads) => this.peek(reads))
+  readonly replySize = new ReplySize()
   private readonly prefix: string
   private readonly settings: string
 
@@ -52,7 +53,7 @@ export class Lane {
   }
 
   private redisKey(key: TableKey): string {
-    return this.prefix + (typeof key === 'number' ? key : escapeKey(key))
+    return this.prefix + (typeof key === 'number' ? key : this.namespace.link.escapeKey(key))
   }
 
   private run(operations: Operation[]): void {
@@ -85,6 +86,7 @@ export class Lane {
     for (const { key } of distinct) keys.push(this.redisKey(key))
     const onReply = (reply: Reply) => {
       const now = this.core.clock.now()
+      this.replySize.observe(reply.results.slice(1))
       for (let i = 0; i < distinct.length; i++) {
         this.listener.peeked(distinct[i] as Read, reply.results[i + 1], reply, now)
       }

@@ -1,5 +1,5 @@
 import { Batcher } from '../../redis/batcher.js'
-import { escapeKey, escapeName, partitionTags, unescapeKey } from '../../redis/keys.js'
+import { escapeKey, escapeName, unescapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
 import { type Clock, serverPace, setTimer } from '../../time/clock.js'
 import { MAX_KEY_LENGTH, toTableKey } from '../keys.js'
@@ -39,16 +39,16 @@ export class Namespace implements PartitionContext {
     readonly nearLagMs: number,
   ) {
     this.clock = shared.clock
-    this.prefix = `sb:${escapeName(name)}`
+    this.prefix = `${link.keyPrefix}sb:${escapeName(name)}`
     this.identity = `${this.prefix}\t${this.clientId}`
     this.undo = { hook: link.beforeClose(() => this.finish()) }
   }
 
   /** The partitions, if the topology is known by now. */
   known(): Partition[] | undefined {
-    const { topology } = this.link
-    if (this.partitions || topology === undefined) return this.partitions
-    this.partitions = partitionTags(topology).map((tag, i) => new Partition(this, i, `${this.prefix}:${tag}`))
+    const tags = this.link.partitions
+    if (this.partitions || tags === undefined) return this.partitions
+    this.partitions = tags.map((tag, i) => new Partition(this, i, `${this.prefix}:${tag}`))
     this.markers = this.partitions.map(
       (partition) => new Batcher((marks) => this.sendMarks(partition, marks)),
     )
@@ -91,8 +91,8 @@ export class Namespace implements PartitionContext {
     if (this.shared.isClosed || !(type.startsWith('store-') || type === 'warning')) return
     this.undo.events ??= this.link.onEvent((event) => {
       const emit = this.shared.events.emit[event.type]
-      if (emit) emit(event as never)
-      else if (event.type === 'warning') process.emitWarning(event.message, { code: event.code })
+      emit?.(event as never)
+      return emit !== undefined
     })
   }
 

@@ -1,5 +1,4 @@
 import type { Trust } from '../../policy/details.js'
-import { wrongReply } from '../../redis/faults.js'
 import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
 import type { Clock } from '../../time/clock.js'
@@ -57,8 +56,7 @@ export class Partition {
     const { toLocal } = this
     const request = this.feed?.sending()
     this.context.link.command(this.headKey, 'mget', keys).then((values) => {
-      if (!Array.isArray(values) || values.length !== keys.length) return onError(wrongReply())
-      const results: unknown[] = values
+      const results = values as unknown[]
       const head = parseHead(results[0])
       onReply({ order, head, toLocal, trust: request && this.feed?.observe(request, head), results })
     }, onError)
@@ -77,8 +75,7 @@ export class Partition {
     const request = this.feed?.sending()
     const echo = `${order} `
     this.context.link.run(script, this.ownKeys.concat(keys), args.concat(String(order))).then((text) => {
-      if (typeof text !== 'string' || !text.startsWith(echo)) return onError(wrongReply())
-      const lines = text.slice(echo.length).split('\n')
+      const lines = (text as string).slice(echo.length).split('\n')
       const head = parseHead(lines[1])
       // The server read its clock after we sent, and both readings are truncated.
       this.toLocal = sentAt - Number(lines[0]) - 1

@@ -83,8 +83,8 @@ export class RedisTier implements PeekListener {
     const lane = this.laneOf(operation.key)
     namespace.began()
     if (lane && this.unrouted === 0) {
-      if (isUnhurried) lane.operations.addUnhurried(operation)
-      else lane.operations.add(operation)
+      if (isUnhurried && (operation.offer?.length ?? 0) < 4096) lane.operations.addUnhurried(operation)
+      else lane.operations.add(operation, operation.offer?.length)
       return
     }
     this.unrouted++
@@ -110,7 +110,7 @@ export class RedisTier implements PeekListener {
     const lane = this.peekableShare > PEEK_ABOVE ? this.laneOf(read.key) : undefined
     if (!lane?.partition.knowsServerTime(now) || this.namespace.backlog.blocks(lane.partition.index))
       return false
-    lane.peeks.add(read)
+    lane.peeks.add(read, lane.replySize.estimate)
     return true
   }
 

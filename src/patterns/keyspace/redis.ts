@@ -1,5 +1,4 @@
 import type { RedisLink } from '../../redis/link.js'
-import { systemClock, wallNow } from '../../time/clock.js'
 import {
   type Deadline,
   type ExpireCondition,
@@ -17,12 +16,6 @@ const optional = (argument: string | undefined) => (argument === undefined ? [] 
 const toText = (reply: unknown) => (typeof reply === 'string' ? reply : undefined)
 const isOne = (reply: unknown) => reply === 1
 const isOk = (reply: unknown) => reply === 'OK'
-
-/** Roughly how long what is written will last. It only sizes a receipt, so our own clock will do. */
-function effectMsOf(expiry: Expiry | undefined): number {
-  if (expiry?.kind === 'PXAT') return expiry.ms - wallNow(systemClock)
-  return expiry?.kind === 'PX' ? expiry.ms : Infinity
-}
 
 function toTtl(reply: unknown): KeyTtl {
   if (reply === -2) return 'missing'
@@ -52,19 +45,19 @@ export class RedisKeys implements KeyCells {
 
   set(key: string, value: string, expiry: Expiry, condition: 'NX' | 'XX' | undefined) {
     const args = expiry.kind === 'PERSIST' ? [value] : [value, ...expiryArgs(expiry)]
-    if (condition === undefined) return this.sender.send(scripts.SET, key, args).then(isOk)
-    return this.sender.send(scripts.SET_IF, key, [...args, condition], effectMsOf(expiry)).then(isOk)
+    if (condition !== undefined) args.push(condition)
+    return this.sender.send(scripts.SET, key, args).then(isOk)
   }
 
   increment(key: string, by: number, deadline: Deadline | undefined): Promise<number> {
     const args = [String(by), ...(deadline ? expiryArgs(deadline) : [])]
-    return this.sender.send(scripts.INCREMENT, key, args, effectMsOf(deadline)).then(toCount)
+    return this.sender.send(scripts.INCREMENT, key, args).then(toCount)
   }
 
   expire(key: string, deadline: Deadline, condition: ExpireCondition | undefined): Promise<boolean> {
     const action = deadline.kind === 'PX' ? scripts.PEXPIRE : scripts.PEXPIREAT
     const args = [String(deadline.ms), ...optional(condition)]
-    return this.sender.send(action, key, args, effectMsOf(deadline)).then(isOne)
+    return this.sender.send(action, key, args).then(isOne)
   }
 
   ttlMs(key: string): Promise<KeyTtl> {
@@ -100,17 +93,17 @@ class RedisFields implements FieldCells {
 
   set(field: string, value: string, expiry: Expiry, condition: 'NX' | 'XX' | undefined) {
     const args = [field, value, condition ?? '', ...expiryArgs(expiry)]
-    return this.send(scripts.FIELD_SET, args, effectMsOf(expiry)).then(isOne)
+    return this.send(scripts.FIELD_SET, args).then(isOne)
   }
 
   increment(field: string, by: number, deadline: Deadline | undefined): Promise<number> {
     const args = [field, String(by), ...(deadline ? expiryArgs(deadline) : [])]
-    return this.send(scripts.FIELD_INCREMENT, args, effectMsOf(deadline)).then(toCount)
+    return this.send(scripts.FIELD_INCREMENT, args).then(toCount)
   }
 
   expire(field: string, deadline: Deadline, condition: ExpireCondition | undefined) {
     const args = [field, ...expiryArgs(deadline), ...optional(condition)]
-    return this.send(scripts.FIELD_EXPIRE, args, effectMsOf(deadline)).then(isOne)
+    return this.send(scripts.FIELD_EXPIRE, args).then(isOne)
   }
 
   ttlMs(field: string): Promise<KeyTtl> {
@@ -125,7 +118,7 @@ class RedisFields implements FieldCells {
     return this.send(scripts.HDEL, [field]).then(isOne)
   }
 
-  private send(action: scripts.Action, args: string[], effectMs?: number): Promise<unknown> {
-    return this.sender.send(action, this.key, args, effectMs)
+  private send(action: scripts.Action, args: string[]): Promise<unknown> {
+    return this.sender.send(action, this.key, args)
   }
 }

@@ -1,4 +1,4 @@
-import { type GuardedScript, once } from '../receipts.js'
+import { luaScript, type Script } from '../../redis/script.js'
 
 /** Answers that are refusals. They are given before anything is written. */
 export const NOT_A_COUNTER = 'not a counter'
@@ -8,20 +8,20 @@ export const WRONG_TYPE = 'wrong type'
 /** Something that is done to one key. */
 export interface Action {
   /** Does it to each of its keys. ARGV, for each key: how many arguments it has, and then those. */
-  readonly script: GuardedScript
-  /** Whether a second run could change the answer, so that it needs a receipt. */
-  readonly isOnce: boolean
+  readonly script: Script
   /** The plain command that does the same, if there is one. */
   readonly command: string | undefined
+  /** Whether it answers with values, which may be large. */
+  readonly isRead?: true
 }
 
 /** `step` is Lua that defines `step(key, ...)`. Any failure in it but a wrong type would befall every key alike. */
-function action(step: string, { isOnce = false, command = undefined as string | undefined } = {}): Action {
+function action(step: string, command?: string): Action {
   const source = `${step}
 
 local answers, at = {}, 1
 for i, key in ipairs(KEYS) do
-  local last = at + ARGV[at]
+  local last = at + tonumber(ARGV[at])
   local isDone, answer = pcall(step, key, unpack(ARGV, at + 1, last))
   if not isDone then
     local message = type(answer) == 'table' and answer.err or answer
@@ -31,33 +31,32 @@ for i, key in ipairs(KEYS) do
   answers[i], at = answer, last + 1
 end
 return answers`
-  return { script: isOnce ? once(source) : { source }, isOnce, command }
+  return { script: luaScript(source, { readsTime: false }), command }
 }
 
-const calling = (command: string) => `local function step(...) return redis.call('${command}', ...) end`
-const plain = (command: string, isOnce = false) => action(calling(command), { isOnce, command })
+const plain = (command: string) =>
+  action(`local function step(...) return redis.call('${command}', ...) end`, command)
 
-export const GET = plain('get')
-export const GETEX = plain('getex')
+const read = (base: Action): Action => ({ ...base, isRead: true })
+
+export const GET = read(plain('get'))
+export const GETEX = read(plain('getex'))
 export const PTTL = plain('pttl')
-export const HGET = plain('hget')
+export const HGET = read(plain('hget'))
 export const SET = plain('set')
-export const SET_IF = plain('set', true)
-export const PEXPIRE = plain('pexpire', true)
-export const PEXPIREAT = plain('pexpireat', true)
-export const PERSIST = plain('persist', true)
-export const DEL = plain('del', true)
-export const HDEL = plain('hdel', true)
-/** Always in a script, since clients give HGETALL's own reply different shapes. */
-export const ALL_FIELDS = action(calling('hgetall'))
+export const PEXPIRE = plain('pexpire')
+export const PEXPIREAT = plain('pexpireat')
+export const PERSIST = plain('persist')
+export const DEL = plain('del')
+export const HDEL = plain('hdel')
+export const ALL_FIELDS = read(plain('hgetall'))
 
 /** Sets `count` to `stored` plus `by`, if that is exact in a double. */
 const ADD = `
   local isWhole = stored == '0' or string.find(stored, '^%-?[1-9]%d*$')
-  local count = isWhole and math.abs(stored) < 2 ^ 53 and stored + by
+  local count = isWhole and math.abs(tonumber(stored)) < 2 ^ 53 and stored + by
   if not count or math.abs(count) >= 2 ^ 53 then return '${NOT_A_COUNTER}' end
-  -- As text, since some clients round large integer replies.
-  count = string.format('%d', count)`
+  count = whole(count)`
 
 export const INCREMENT = action(
   `
@@ -68,11 +67,10 @@ local function step(key, by, kind, ms)
   else redis.call('SET', key, count, 'KEEPTTL') end
   return count
 end`,
-  { isOnce: true },
 )
 
 /** Reading the field's TTL first finds out, before any write, whether the server has field TTLs. */
-const onField = (isOnce: boolean, body: string) =>
+const onField = (body: string) =>
   action(
     `
 local function expire(key, field, kind, ms, condition)
@@ -90,25 +88,24 @@ local function step(key, field, ...)
   ttl = ttl[1]
   ${body}
 end`,
-    { isOnce },
   )
 
-export const FIELD_TTL = onField(false, 'return ttl')
+export const FIELD_TTL = onField('return ttl')
 
-export const FIELD_SLIDE = onField(
-  false,
-  `local value = redis.call('HGET', key, field)
+export const FIELD_SLIDE = read(
+  onField(
+    `local value = redis.call('HGET', key, field)
   if value then expire(key, field, 'PX', ...) end
   return value`,
+  ),
 )
 
 export const FIELD_SET = onField(
-  true,
   `local value, condition, kind, ms = ...
   if condition == (ttl == -2 and 'XX' or 'NX') then return 0 end
   -- HSET clears the field's expiry.
   if kind == 'KEEPTTL' and ttl >= 0 then
-    kind, ms = 'PXAT', string.format('%d', redis.call('HPEXPIRETIME', key, 'FIELDS', '1', field)[1])
+    kind, ms = 'PXAT', whole(redis.call('HPEXPIRETIME', key, 'FIELDS', '1', field)[1])
   end
   redis.call('HSET', key, field, value)
   if ms then expire(key, field, kind, ms) end
@@ -116,7 +113,6 @@ export const FIELD_SET = onField(
 )
 
 export const FIELD_INCREMENT = onField(
-  true,
   `local by, kind, ms = ...
   local stored = redis.call('HGET', key, field) or '0'
   ${ADD}
@@ -125,6 +121,6 @@ export const FIELD_INCREMENT = onField(
   return count`,
 )
 
-export const FIELD_EXPIRE = onField(true, 'return expire(key, field, ...) > 0 and 1 or 0')
+export const FIELD_EXPIRE = onField('return expire(key, field, ...) > 0 and 1 or 0')
 
-export const FIELD_PERSIST = onField(true, "return redis.call('HPERSIST', key, 'FIELDS', '1', field)[1]")
+export const FIELD_PERSIST = onField("return redis.call('HPERSIST', key, 'FIELDS', '1', field)[1]")

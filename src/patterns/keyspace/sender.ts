@@ -1,34 +1,25 @@
-import { StoreError } from '../../errors.js'
-import { Batcher } from '../../redis/batcher.js'
-import { wrongReply } from '../../redis/faults.js'
+import type { StoreError } from '../../errors.js'
+import { Batcher, ReplySize } from '../../redis/batcher.js'
 import type { RedisLink } from '../../redis/link.js'
+import { slotOf } from '../../redis/slot-map.js'
 import { UnsupportedError } from '../errors.js'
-import { Receipts } from '../receipts.js'
 import { wrongType } from './cells.js'
 import { type Action, NO_FIELD_EXPIRY, WRONG_TYPE } from './scripts.js'
-import { tagInSlotOf } from './slot.js'
 
-/** A script copies and hashes each argument, which for a longer one costs more than a command of its own. */
-const LONGEST_BATCHED = 8192
+/** A script copies and hashes each argument and reply. Past this, that costs more than a command of its own. */
+const MOST_BATCHED_BYTES = 8192
 
-class Step {
-  private readonly isLong: boolean
-
-  constructor(
-    readonly action: Action,
-    readonly key: string,
-    readonly args: string[],
-    readonly effectMs: number,
-    readonly resolve: (reply: unknown) => void,
-    readonly reject: (error: unknown) => void,
-  ) {
-    this.isLong = args.some(({ length }) => length > LONGEST_BATCHED)
-  }
-
-  mayGoWith(other: Step): boolean {
-    return this.action === other.action && !this.isLong && !other.isLong
-  }
+interface Step {
+  readonly action: Action
+  readonly key: string
+  readonly args: string[]
+  readonly bytes: number
+  resolve(reply: unknown): void
+  reject(error: unknown): void
 }
+
+const mayGoTogether = (a: Step, b: Step) =>
+  a.action === b.action && Math.max(a.bytes, b.bytes) <= MOST_BATCHED_BYTES
 
 function settle({ resolve, reject }: Step, reply: unknown): void {
   const refusal = Array.isArray(reply) && reply.length === 1 ? reply[0] : undefined
@@ -44,19 +35,18 @@ function noFieldExpiry(): UnsupportedError {
 }
 
 /**
- * Sends a tick's steps of one action in one script, and each key's steps in the order they came. On a
- * Cluster, plain keys are in any slot, so each goes alone.
+ * Sends a tick's steps of one action in one script, and each key's steps in the order they came. Plain keys
+ * are in any slot, so each goes alone until the server has shown that it is one server, and no more.
  */
 export class Sender {
   private static readonly byLink = new WeakMap<RedisLink, Sender>()
   private readonly batcher = new Batcher<Step>((steps) => this.sendAll(steps))
-  private readonly receipts: Receipts
-  /** Steps that wait for the topology. */
-  private unrouted: Step[] = []
+  private readonly replySize = new ReplySize()
+  /** Undefined until the server has been asked, which takes two keys in different slots. */
+  private mayBatch: boolean | undefined = undefined
+  private firstKey: string | undefined = undefined
 
-  private constructor(private readonly link: RedisLink) {
-    this.receipts = Receipts.of(link)
-  }
+  private constructor(private readonly link: RedisLink) {}
 
   /** One per store, since keyspaces may share keys. */
   static of(link: RedisLink): Sender {
@@ -65,29 +55,24 @@ export class Sender {
     return sender
   }
 
-  /** `effectMs` is how long a second run could do harm. */
-  send(action: Action, key: string, args: string[], effectMs = 0): Promise<unknown> {
+  send(action: Action, key: string, args: string[]): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      const step = new Step(action, key, args, effectMs, resolve, reject)
-      if (this.link.topology && this.unrouted.length === 0) this.route(step)
-      else if (this.unrouted.push(step) === 1) this.routeWhenReady()
+      let bytes = action.isRead ? this.replySize.estimate : 0
+      for (const { length } of args) bytes += length
+      const step = { action, key: this.link.keyPrefix + key, args, bytes, resolve, reject }
+      if (this.mayBatch) return this.batcher.add(step, bytes)
+      if (this.mayBatch === undefined) this.askAboutBatches(step.key)
+      this.sendTogether([step])
     })
   }
 
-  private route(step: Step): void {
-    if (this.link.topology === 'cluster') this.sendTogether([step])
-    else this.batcher.add(step)
-  }
-
-  private routeWhenReady(): void {
-    this.link.ready().then(
-      () => {
-        for (const step of this.unrouted.splice(0)) this.route(step)
-      },
-      (error) => {
-        for (const { reject } of this.unrouted.splice(0)) reject(error)
-      },
-    )
+  private askAboutBatches(key: string): void {
+    this.firstKey ??= key
+    if (slotOf(key) === slotOf(this.firstKey)) return
+    this.mayBatch = false
+    void this.link.mayMixSlots([this.firstKey, key]).then((answer) => {
+      this.mayBatch = answer
+    })
   }
 
   /** Each step joins the first group that suits it and does not leave before its key's previous step. */
@@ -96,7 +81,7 @@ export class Sender {
     const lastGroups = new Map<string, number>()
     for (const step of steps) {
       let at = lastGroups.get(step.key) ?? 0
-      while (at < groups.length && !step.mayGoWith(groups[at]?.[0] as Step)) at++
+      while (at < groups.length && !mayGoTogether(step, groups[at]?.[0] as Step)) at++
       if (at === groups.length) groups.push([step])
       else groups[at]?.push(step)
       lastGroups.set(step.key, at)
@@ -105,42 +90,27 @@ export class Sender {
   }
 
   private sendTogether(steps: Step[]): void {
-    const { link } = this
     const { action, key, args, resolve } = steps[0] as Step
-    const fail = (error: unknown) => {
-      const message = error instanceof StoreError ? error.message : ''
+    const fail = (error: StoreError) => {
       // The ACL may deny just one of the keys, or scripts. Then nothing has run, and each may do better alone.
-      const isDenied = message.includes('NOPERM') && (action.command || message.includes('denies a key'))
+      const isDenied = error.reason === 'denied' && (action.command || error.message.includes('denies a key'))
       if (isDenied && steps.length > 1) for (const step of steps) this.sendTogether([step])
-      else for (const { reject } of steps) reject(message.includes('WRONGTYPE') ? wrongType() : error)
+      else for (const { reject } of steps) reject(error.reason === 'wrong-type' ? wrongType() : error)
     }
-    if (steps.length === 1 && action.command && !this.needsReceipt(action)) {
-      link.command(key, action.command, [key, ...args]).then(resolve, fail)
+    if (steps.length === 1 && action.command) {
+      this.link.command(key, action.command, [key, ...args]).then((reply) => {
+        if (action.isRead) this.replySize.observe([reply])
+        resolve(reply)
+      }, fail)
       return
     }
-    this.runScript(action, steps).then((replies) => {
-      if (!Array.isArray(replies) || replies.length !== steps.length) return fail(wrongReply())
+    const keys = steps.map((step) => step.key)
+    const words: string[] = []
+    for (const step of steps) words.push(String(step.args.length), ...step.args)
+    this.link.run(action.script, keys, words).then((reply) => {
+      const replies = reply as unknown[]
+      if (action.isRead) this.replySize.observe(replies)
       for (let i = 0; i < steps.length; i++) settle(steps[i] as Step, replies[i])
     }, fail)
-  }
-
-  private needsReceipt({ isOnce }: Action): boolean {
-    return isOnce && this.link.mayResend
-  }
-
-  private runScript(action: Action, steps: Step[]): Promise<unknown> {
-    const { link } = this
-    const { script } = action
-    const keys: string[] = []
-    const words: string[] = []
-    let effectMs = 0
-    for (const step of steps) {
-      keys.push(step.key)
-      words.push(String(step.args.length), ...step.args)
-      effectMs = Math.max(effectMs, step.effectMs)
-    }
-    if (!this.needsReceipt(action)) return link.run(script.unguarded ?? script, keys, words)
-    const prefix = `sb-keyspace:{${link.topology === 'cluster' ? tagInSlotOf(keys[0] as string) : 0}}:`
-    return this.receipts.run(script, prefix, keys, words, effectMs)
   }
 }

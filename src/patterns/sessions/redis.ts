@@ -84,13 +84,13 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
       create(id, [markKey(id), indexKey(owner)], data, String(isForeign)),
     update: ({ id, owner = '', data }) => update(id, [indexKey(owner)], data),
     canRotate(id, newId) {
-      const { length } = partitionTags(link.topology ?? 'cluster')
+      const { length } = link.partitions ?? partitionTags('cluster')
       return partitionOf(id, length) === partitionOf(newId, length)
     },
     rotate: (id, newId) => rotate(id, [sessionKey(newId)]),
     destroy: (id, isForeign) => destroy(id, [markKey(id)], String(isForeign)),
     async destroyAll(owner) {
-      const prefixes = space.prefixes(link.topology ?? (await link.ready()))
+      const prefixes = await space.prefixes()
       const counts = await Promise.all(prefixes.map((prefix) => destroyAllIn(prefix, owner)))
       return counts.reduce((sum, count) => sum + count)
     },

@@ -1,7 +1,26 @@
-import type { Address } from './url.js'
+import type { Address } from './dial.js'
+
+const SLOTS = 16_384
 
 /** The reply to CLUSTER SLOTS: each range with its primary, then its replicas. */
 export type SlotRanges = [first: number, last: number, ...nodes: [host: string | null, port: number][]][]
+
+const CRC16 = Uint16Array.from({ length: 256 }, (_, byte) => {
+  let crc = byte << 8
+  for (let bit = 0; bit < 8; bit++) crc = (crc << 1) ^ (crc & 0x8000 ? 0x1021 : 0)
+  return crc
+})
+
+/** As the server does it. cluster-key-slot is wrong about a key with `{}` before another `}`. */
+export function slotOf(key: string): number {
+  const open = key.indexOf('{')
+  const close = open < 0 ? -1 : key.indexOf('}', open)
+  let crc = 0
+  for (const byte of Buffer.from(close > open + 1 ? key.slice(open + 1, close) : key)) {
+    crc = ((crc << 8) & 0xffff) ^ (CRC16[(crc >> 8) ^ byte] as number)
+  }
+  return crc % SLOTS
+}
 
 export function nameOf({ host, port }: Address): string {
   return `${host}:${port}`
@@ -23,9 +42,12 @@ export class SlotMap {
   /** Replicas too. */
   readonly nodes = new Set<string>()
 
-  constructor(ranges: SlotRanges, teller: Address) {
+  constructor(
+    ranges: SlotRanges,
+    readonly teller: Address,
+  ) {
     // For a slot that nobody serves, the teller answers with an error that says so.
-    this.primaryOf = new Array<string>(16_384).fill(nameOf(teller))
+    this.primaryOf = new Array<string>(SLOTS).fill(nameOf(teller))
     for (const [first, last, ...holders] of ranges) {
       const names = holders.map(([host, port]) => nameOf(locate(host, port, teller)))
       for (const name of names) this.nodes.add(name)

@@ -1,0 +1,79 @@
+import type { Connection } from './connection.js'
+import { type Attempt, dialAny, type Target } from './dial.js'
+import { isOutage, ReplyError, SetupError } from './faults.js'
+import type { Server } from './link.js'
+import type { Script } from './script.js'
+import { SlotMap, type SlotRanges } from './slot-map.js'
+
+const OLDEST_MAJOR = 7
+
+/** A connection to a server that has said what it is. */
+export interface Channel {
+  readonly connection: Connection
+  readonly server: Server
+  /** Set if the server is a node of a Cluster. */
+  readonly slots: SlotMap | undefined
+  /** The hashes of the scripts that have been sent on it. */
+  readonly hashes: WeakMap<Script, string>
+}
+
+export function parseInfo(text: unknown): Map<string, string> {
+  const lines = [...String(text ?? '').matchAll(/^(\w+):(.*)$/gm)]
+  return new Map(lines.map(([, name = '', value = '']) => [name, value]))
+}
+
+/** The reply, or undefined if an ACL or a proxy refuses the question. */
+function inquire(connection: Connection, ...words: string[]): Promise<unknown> {
+  return connection.ask(...words).catch((error) => {
+    if (!isOutage(error)) return undefined
+    if (error instanceof ReplyError || !connection.wasClosedByServer) throw error
+    throw new SetupError(
+      'The server answered PING, and hung up when asked what it is, as twemproxy does. Such a proxy can ' +
+        'send a script to the wrong shard. Connect to Redis itself, or to a Cluster.',
+    )
+  })
+}
+
+async function identify(connection: Connection, target: Target): Promise<Channel> {
+  const [text, ranges] = await Promise.all([
+    inquire(connection, 'info'),
+    inquire(connection, 'cluster', 'slots'),
+  ])
+  const info = parseInfo(text)
+  // No ACL can deny HELLO.
+  const hello = text === undefined ? await inquire(connection, 'hello', '2') : undefined
+  const fromHello = (field: string) =>
+    Array.isArray(hello) ? String(hello[hello.indexOf(field) + 1]) : undefined
+  const version = info.get('redis_version') ?? fromHello('version')
+  const mode = info.get('redis_mode') ?? info.get('server_mode') ?? fromHello('mode')
+  const slots = Array.isArray(ranges) ? new SlotMap(ranges as SlotRanges, target) : undefined
+
+  if (mode === 'sentinel') {
+    throw new SetupError('The URL names a Sentinel. Pass redisStore a client that is set up for Sentinel.')
+  }
+  const [number, major] = /^(\d+)[.\d]*/.exec(version ?? '') ?? []
+  if (Number(major) < OLDEST_MAJOR) {
+    throw new SetupError(`The server is Redis ${number}, and the store needs Redis 7.0 or later, or Valkey.`)
+  }
+  if (mode === 'cluster' && slots === undefined) {
+    throw new SetupError('The server is a Cluster, and refused CLUSTER SLOTS. Add +cluster|slots to the ACL.')
+  }
+  if (slots === undefined && info.get('role') === 'slave' && info.get('slave_read_only') === '1') {
+    throw new SetupError('The server is a replica (READONLY), and the store needs the primary.')
+  }
+  return {
+    connection,
+    server: { version, id: info.get('run_id') || undefined },
+    slots,
+    hashes: new WeakMap(),
+  }
+}
+
+/** Connects to one of the targets and asks what it is. Rejects if the store cannot work on it. */
+export async function openChannel(targets: Target[], attempt: Attempt): Promise<Channel> {
+  const { connection, target } = await dialAny(targets, attempt)
+  return identify(connection, target).catch((error) => {
+    connection.close()
+    throw error
+  })
+}
