@@ -1,7 +1,7 @@
 import { StoreError } from '../errors.js'
 import { ignore } from '../ignore.js'
 import type { Connection } from '../redis/connection.js'
-import { type Address, dialAny, type Target } from '../redis/dial.js'
+import { type Address, dial, type Target } from '../redis/dial.js'
 import { urlDialer } from '../redis/dialers/url.js'
 import { explain, isOutage } from '../redis/faults.js'
 import { parseInfo } from '../redis/handshake.js'
@@ -87,7 +87,7 @@ export class Server {
 
   private async connect(): Promise<Connection> {
     const target = urlDialer(this.endpoint).node(this.address)
-    const { connection } = await dialAny([target], { signal: this.attempt.signal, onProgress: ignore })
+    const connection = await dial(target, { signal: this.attempt.signal, onProgress: ignore }, false)
     connection.useBytes()
     return connection
   }

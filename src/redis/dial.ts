@@ -94,8 +94,12 @@ export async function logIn(connection: Connection, { username, password }: Cred
   })
 }
 
-/** A connection that has logged in, chosen its database, and had an answer. */
-async function dial(target: Target, { signal, onProgress }: Attempt): Promise<Connection> {
+/** A connection that has logged in and chosen its database, and with `mustAnswer`, has answered a PING. */
+export async function dial(
+  target: Target,
+  { signal, onProgress }: Attempt,
+  mustAnswer: boolean,
+): Promise<Connection> {
   signal.throwIfAborted()
   const socket = target.createSocket ? await target.createSocket() : createSocket(target)
   const connection = new Connection(socket)
@@ -111,7 +115,7 @@ async function dial(target: Target, { signal, onProgress }: Attempt): Promise<Co
     await Promise.all([
       logIn(connection, credentials),
       target.db && connection.ask('select', String(target.db)),
-      connection.ask('ping').catch((error) => isOutage(error) && Promise.reject(error)),
+      mustAnswer && connection.ask('ping').catch((error) => isOutage(error) && Promise.reject(error)),
     ])
   } catch (error) {
     close()
@@ -131,7 +135,7 @@ export async function dialAny(targets: Target[], attempt: Attempt) {
   attempt.signal.addEventListener('abort', onAbort)
   const dials = targets.map(async (target, index) => {
     const { signal } = rivals[index] as AbortController
-    return { index, target, connection: await dial(target, { ...attempt, signal }) }
+    return { index, target, connection: await dial(target, { ...attempt, signal }, true) }
   })
   const first = await Promise.any(dials).catch(({ errors }: AggregateError) => {
     forget()

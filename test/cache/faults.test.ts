@@ -98,30 +98,6 @@ describe.concurrent('a silent link', () => {
   })
 })
 
-describe.concurrent('a lost reply that the client resends', () => {
-  test('does not make a load wait for its own lease', async (context) => {
-    const { relay, a, b, source, fill } = await setUp(context, { client: 'ioredis' })
-    await fill()
-    const lost = relay.loseNextReply('claim\t')
-    expect(await a.getEntry('b')).toMatchObject({ value: 1, source: 'load' })
-    await lost
-    await a.get('b')
-    expect([await b.get('b'), source.loads]).toEqual([1, 2])
-  })
-
-  test.for(['\tlease', 'drop\t'])('to %j does not let a set undo a newer write', async (step, context) => {
-    const { relay, a, b, source, fill } = await setUp(context, { client: 'ioredis', near: false })
-    await fill()
-    const lost = relay.loseNextReply(step).then(() => relay.silence())
-    const setting = a.set('a', 1)
-    await lost
-    await b.write('a', () => source.change('a'))
-    relay.resume()
-    await setting
-    expect([await a.get('a'), await b.get('a')]).toEqual([2, 2])
-  })
-})
-
 describe.concurrent('the server', () => {
   test('restarts empty, or loses its scripts', async (context) => {
     const { server, admin, a, b, source, fill } = await setUp(context)

@@ -317,20 +317,6 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     expect(coded.b.stats().loads).toBe(0)
   })
 
-  test("a client that passes on another command's reply costs a load, and nothing else", async () => {
-    const { a, fill } = setUp({ load: (key) => key }, { near: false })
-    const { link } = connections[0].store
-    const [run, command] = [vi.spyOn(link, 'run'), vi.spyOn(link, 'command')]
-    onTestFinished(() => void [run, command].map((spy) => spy.mockRestore()))
-    await fill(a, 'a')
-    for (const reply of ['OK', null, [], await run.mock.results.at(-1)?.value]) {
-      run.mockResolvedValue(reply)
-      command.mockResolvedValue(reply)
-      expect(await a.getEntry('b')).toMatchObject({ value: 'b', source: 'load' })
-      await expect(a.invalidate('b')).rejects.toMatchObject({ code: 'INVALIDATION_FAILED' })
-    }
-  })
-
   test('a value of 8 MiB is cached, and a larger one only reaches its caller', async () => {
     const { a, caches, fill } = setUp({ load: (size) => 'x'.repeat(size) })
     const oversized: number[] = []

@@ -168,7 +168,8 @@ test.each(['sliding', 'fixed', 'bucket'] as const)(
             ),
         },
         warnUnlessNoEviction: { value() {} },
-        topology: { value: 'single' },
+        partitions: { value: ['{0}'] },
+        escapeKey: { value: (key) => key },
       })
       const options = { name: unique(), limit, per: '1s', algorithm, clock }
       const inLua = createRateLimiter({ ...options, store: { ...store, link } })

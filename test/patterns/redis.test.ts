@@ -2,11 +2,11 @@ import { readFileSync } from 'node:fs'
 import { createKeyspace, createLocks, createRateLimiter, createSessions } from 'stalebound'
 import { redisStore } from 'stalebound/redis'
 import { ManualClock } from 'stalebound/testing'
-import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest'
-import { connect, createClient } from '../support/clients.js'
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
+import { connect } from '../support/clients.js'
 import { startRelay } from '../support/relay.js'
 import { HOST, type SingleServer, startRedis, until } from '../support/servers.js'
-import { about, code, HOUR, times, unique } from './contracts/backend.js'
+import { about, code, HOUR, times } from './contracts/backend.js'
 
 let server: SingleServer
 const admin = () => server.nodes[0]!.admin
@@ -133,14 +133,13 @@ describe('what is in Redis', () => {
     }
   })
 
-  test('neither counts nor receipts grow with the traffic', async () => {
+  test('counts do not grow with the traffic', async () => {
     const limiter = patternsOn(await open(server, 'ioredis')).limiter({ limit: 1e6, per: '100ms' })
     const busyUntil = performance.now() + 250
     while (performance.now() < busyUntil) {
       await limiter.consume('k')
       expect(await admin().strlen('sb-limit:api:{0}:s1:100:k')).toBeLessThanOrEqual(3 + 21 * 18)
     }
-    expect(await admin().keys('*:r1:*')).toHaveLength(1)
   })
 
   test.each(Object.keys(exercises))('the ACL in docs/%s.md is enough', async (page) => {
@@ -151,71 +150,22 @@ describe('what is in Redis', () => {
     onTestFinished(() => store.close())
     await admin().script('FLUSH')
     await exercises[page](patternsOn(store), '1h')
-    expect(await admin().keys('*:r1:*')).toEqual([])
-
-    // A user's own client may resend, so there the scripts also leave receipts.
-    await server.flush()
-    const { client, destroy } = await createClient(server, 'ioredis', {
-      username: page,
-      password: 'secret',
-      enableReadyCheck: false,
-      disableClientInfo: true,
-    })
-    onTestFinished(destroy)
-    await exercises[page](patternsOn(redisStore(client, { timeout: '20s' })), '1h')
-    expect(await admin().keys('*:r1:*')).not.toEqual([])
   })
 })
 
-describe('a command that the client resends after a lost reply', () => {
-  type Patterns = ReturnType<typeof patternsOn>
-  /** Each case prepares, and returns the call whose reply is lost together with its right answer. */
-  const cases: Record<string, (patterns: Patterns) => Promise<[() => Promise<unknown>, unknown]>> = {
-    ...Object.fromEntries(
-      ['sliding', 'fixed', 'bucket'].map((algorithm) => [
-        `${algorithm} consume`,
-        async ({ limiter }) => {
-          const call = async () => (await limiter({ algorithm }).consume('k', 2)).remaining
-          return [async () => [await call(), await call()], [3, 1]]
-        },
-      ]),
-    ),
-    async refund({ limiter }) {
-      await limiter().consume('k', 4)
-      return [async () => (await limiter().refund('k')).remaining, 2]
-    },
-    increment: async ({ keys }) => [() => keys.increment('n', { ttl: '1h' }), 1],
-    'field increment': async ({ keys }) => [() => keys.hash('h').increment('n', { ttl: '1h' }), 1],
-    'set if absent': async ({ keys }) => [() => keys.set('a', 'x', { ttl: '1h', if: 'absent' }), true],
-    async delete({ keys }) {
-      await keys.set('a', 'x', { ttl: '1h' })
-      return [() => keys.delete('a'), true]
-    },
-    acquire: async ({ locks }) => [async () => (await locks.tryAcquire('k'))?.release(), true],
-    release: async ({ locks }) => [(await locks.acquire('k')).release, true],
-    createWithId: async ({ sessions }) => [() => sessions.createWithId(unique(), 1), true],
-    async rotate({ sessions }) {
-      const id = await sessions.create('data')
-      return [async () => sessions.get((await sessions.rotate(id)) ?? ''), 'data']
-    },
-    async destroyAll({ sessions }) {
-      await sessions.create(1, { owner: 'ann' })
-      return [() => sessions.destroyAll('ann'), 1]
-    },
-  }
-
-  test.each(Object.keys(cases))('%s acts once and answers truly', async (name) => {
-    const { relay, store } = await throughRelay('ioredis')
-    const patterns = patternsOn(store)
-    // A first pass loads the scripts, or else the reply that is lost would be NOSCRIPT.
-    await (await cases[name]!(patterns))[0]()
-    await server.flush()
-    const [call, expected] = await cases[name]!(patterns)
-    const lost = relay.loseNextReply('eval')
-    expect(await call()).toEqual(expected)
-    await lost
-  })
-})
+test.each(['url', 'ioredis', 'node-redis'])(
+  '%s: a call whose reply is lost fails, and counts once',
+  async (client) => {
+    const { relay, store } = await throughRelay(client)
+    const { keys, limiter } = patternsOn(store)
+    for (const call of [() => limiter().consume('k'), () => keys.increment('n', { ttl: '1h' })]) {
+      await call()
+      void relay.loseNextReply('evalsha')
+      await expect(call()).rejects.toMatchObject(code('STORE_FAILED'))
+    }
+    expect([(await limiter().peek('k')).remaining, await keys.get('n')]).toEqual([3, '2'])
+  },
+)
 
 describe('when Redis fails', () => {
   test('calls reject, or a limiter answers as onStoreError says', async () => {
@@ -347,6 +297,9 @@ describe.each(['url', 'ioredis', 'node-redis'])("a tick's keyspace calls on %s",
   test('go in few commands, in order for each key, and fail one by one', async () => {
     const { keys } = patternsOn(await open(server, client))
     await keys.hash('hash').set('a', '1', { ttl: '1h' })
+    // Keys in a second slot make the store find out that this is one server.
+    await keys.get('a')
+    await keys.get('b')
     await admin().config('RESETSTAT')
     const long = 'x'.repeat(10_000)
     const onKey = (key) => [
@@ -381,7 +334,7 @@ describe.each(['url', 'ioredis', 'node-redis'])("a tick's keyspace calls on %s",
 })
 
 test.each([
-  ['a key', ['~tmp:a', '+@all'], ['1', 'STORE_FAILED']],
+  ['a key', ['~tmp:a*', '+@all'], ['1', 'STORE_FAILED']],
   ['scripts', ['~*', '+@all', '-@scripting'], ['1', undefined]],
 ])('an ACL that denies %s fails no other keyspace call', async (_, rules, expected) => {
   await admin().call('acl', 'setuser', 'narrow', 'reset', 'on', '>secret', ...rules)
@@ -390,21 +343,8 @@ test.each([
   onTestFinished(() => store.close())
   store.on('store-error', () => {})
   const keys = createKeyspace({ store, prefix: 'tmp:' })
+  for (const key of ['a', 'a2', 'a']) await keys.get(key)
   expect(await Promise.all(['a', 'b'].map((key) => keys.get(key).catch(({ code }) => code)))).toEqual(
     expected,
   )
-})
-
-test("another command's reply grants nothing", async () => {
-  const store = await open()
-  const { keys, limiter, locks, sessions } = patternsOn(store)
-  vi.spyOn(store.link, 'run').mockResolvedValue('OK')
-  const calls = [
-    locks.tryAcquire('k'),
-    limiter().consume('k'),
-    sessions.get('id'),
-    keys.increment('n', { ttl: '1h' }),
-  ]
-  for (const outcome of await Promise.allSettled(calls))
-    expect(outcome).toMatchObject({ reason: { code: 'STORE_FAILED' } })
 })

@@ -48,7 +48,7 @@ export function redisTexts(link: RedisLink, name: string): (namespace: string) =
 
   /** One for each partition. */
   async function scansOf(stem: string): Promise<AsyncIterable<string[]>[]> {
-    const prefixes = space.prefixes(await link.ready())
+    const prefixes = await space.prefixes()
     // By then the calls that were made earlier have been sent.
     await new Promise<void>(atEndOfTurn)
     return prefixes.map((prefix) => scan(prefix + stem))
