@@ -10,46 +10,66 @@ const run = promisify(execFile)
 
 const SHARED_LIBRARIES =
   'libc6 libatomic1 libcap2 libgcc-s1 libjemalloc2 liblzf1 libstdc++6 libsystemd0 libzstd1'
+const OLDER_LIBRARIES = 'libgcrypt20 libgpg-error0 liblz4-1 liblzma5'
 const PACKAGES = {
   trixie: `redis-tools valkey-tools libssl3t64 zlib1g ${SHARED_LIBRARIES}`,
-  bookworm: `redis-tools libssl3 libgcrypt20 libgpg-error0 liblz4-1 liblzma5 ${SHARED_LIBRARIES}`,
+  bookworm: `redis-tools libssl3 ${OLDER_LIBRARIES} ${SHARED_LIBRARIES}`,
+  bullseye: `redis-tools redis-server libssl1.1 liblua5.1-0 lua-bitop lua-cjson ${OLDER_LIBRARIES} ${SHARED_LIBRARIES}`,
+  sid: `valkey-tools libssl3t64 zlib1g ${SHARED_LIBRARIES}`,
 }
 
-const FLAVORS = {
-  redis8: { title: 'Redis 8', suite: 'trixie', product: 'redis', major: 8 },
-  valkey8: { title: 'Valkey 8', suite: 'trixie', product: 'valkey', major: 8 },
-  redis7: { title: 'Redis 7', suite: 'bookworm', product: 'redis', major: 7 },
-} as const
+interface Program {
+  readonly title: string
+  readonly suite: keyof typeof PACKAGES
+  readonly name: string
+  /** If not the suite's usual ones. */
+  readonly packages?: string
+  /** The major versions that will do, for one that is found on PATH. */
+  readonly version: RegExp
+}
 
-export type Flavor = keyof typeof FLAVORS
-export const allFlavors = Object.keys(FLAVORS) as Flavor[]
+const PROGRAMS = {
+  redis8: { title: 'Redis 8', suite: 'trixie', name: 'redis-server', version: / v=([89]|\d\d)\./ },
+  valkey8: { title: 'Valkey 8', suite: 'trixie', name: 'valkey-server', version: / v=([89]|\d\d)\./ },
+  redis7: { title: 'Redis 7', suite: 'bookworm', name: 'redis-server', version: / v=7\./ },
+  redis6: { title: 'Redis 6', suite: 'bullseye', name: 'redis-server', version: / v=6\./ },
+  valkey9: { title: 'Valkey 9', suite: 'sid', name: 'valkey-server', version: / v=(9|\d\d)\./ },
+  twemproxy: {
+    title: 'twemproxy',
+    suite: 'bookworm',
+    name: 'nutcracker',
+    packages: 'nutcracker libyaml-0-2 libc6',
+    version: /nutcracker/,
+  },
+} as const satisfies Record<string, Program>
+
+export type Flavor = keyof typeof PROGRAMS
+/** The servers that every suite runs on. The other programs are for the tests of hosts. */
+export const allFlavors: Flavor[] = ['redis8', 'valkey8', 'redis7']
 
 async function fromDebian(flavor: Flavor): Promise<string[]> {
-  const { suite, product } = FLAVORS[flavor]
-  const root = await unpacked(suite, PACKAGES[suite].split(' '))
+  const { suite, name, packages = PACKAGES[suite] }: Program = PROGRAMS[flavor]
+  const root = await unpacked(suite, packages.split(' '))
   const folders = libraryFolders(root)
   const loader = folders
     .flatMap((folder) => readdirSync(folder).map((name) => join(folder, name)))
     .find((path) => /\/ld-linux[^/]*$/.test(path))
   if (loader === undefined) throw new Error(`${root} is incomplete. Delete it, and it will be fetched again.`)
+  const start = [loader, '--library-path', folders.join(':')]
+  const own = ['bin', 'sbin'].map((folder) => join(root, 'usr', folder, name)).find(existsSync)
+  if (own !== undefined) return [...start, own]
   // The server and the RDB checker are one binary, which picks its role from argv[0].
-  const binary = join(root, 'usr', 'bin', `${product}-check-rdb`)
-  return [loader, '--library-path', folders.join(':'), '--argv0', `${product}-server`, binary]
+  return [...start, '--argv0', name, join(root, 'usr', 'bin', name.replace('server', 'check-rdb'))]
 }
 
 async function fromPath(flavor: Flavor): Promise<string[]> {
-  const { title, product, major } = FLAVORS[flavor]
-  const candidates = (process.env.PATH ?? '')
-    .split(delimiter)
-    .map((folder) => join(folder, `${product}-server`))
+  const { title, name, version } = PROGRAMS[flavor]
+  const candidates = (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, name))
   for (const path of candidates.filter(existsSync)) {
-    const { stdout } = await run(path, ['--version'])
-    const found = Number(/ v=(\d+)/.exec(stdout)?.[1])
-    if (found === major || (major === 8 && found > major)) return [path]
+    const { stdout, stderr } = await run(path, ['--version'])
+    if (version.test(stdout + stderr)) return [path]
   }
-  throw new Error(
-    `${title} is not installed. Install it, and add the folder of its ${product}-server to PATH.`,
-  )
+  throw new Error(`${title} is not installed. Install it, and add the folder of its ${name} to PATH.`)
 }
 
 const commands = new Map<Flavor, Promise<string[]>>()
