@@ -35,11 +35,7 @@ export const applicationFaults: Record<string, Fault> = {
     (relay) => relay.silence(),
     (relay) => relay.resume(),
   ),
-  // A store replaces its own dead connections. A user's client has to wait for the network to reset them.
-  'dead link': onLinks(
-    (relay) => relay.blackHole(),
-    (relay, { client }) => client !== 'url' && relay.cut(),
-  ),
+  'dead link': onLinks((relay) => relay.blackHole()),
   'cut link': onLinks((relay) => relay.cut()),
   'slow link': onLinks(
     (relay, dice) => relay.delay(dice.between(20, 400)),

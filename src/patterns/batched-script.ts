@@ -3,16 +3,9 @@ import { escapeName } from '../redis/keys.js'
 import type { RedisLink } from '../redis/link.js'
 import { Partitioned } from '../redis/partitioned.js'
 import type { Script } from '../redis/script.js'
-import { Receipts } from './receipts.js'
-
-/** Lua that sets `now` to the server's time in milliseconds. Once, since TIME may move within a script. */
-export const READ_SERVER_TIME = `
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)`
 
 /** The keys of one named pattern in Redis. */
 export class PatternSpace {
-  readonly receipts: Receipts
   private readonly stem: string
 
   constructor(
@@ -20,7 +13,6 @@ export class PatternSpace {
     family: string,
     name: string,
   ) {
-    this.receipts = Receipts.of(link)
     this.stem = `${link.keyPrefix}${family}:${escapeName(name)}:`
   }
 
@@ -37,8 +29,6 @@ export class PatternSpace {
 /** How many calls of one kind become one run of a script. */
 export interface BatchPlan<Input, Result> {
   readonly script: Script
-  /** Given for a script made by `once`: how long a second run could do harm. */
-  readonly effectMs?: number
   /** The arguments that come first, whatever the calls. */
   readonly settings?: readonly string[]
   /** Adds one call's keys, which start with `prefix`, and its arguments. */
@@ -87,12 +77,10 @@ export class BatchedScript<Input, Result> {
     const args = plan.settings?.slice() ?? []
     try {
       for (const { input } of calls) plan.add(input, prefix, keys, args)
-      const reply = await (plan.effectMs === undefined
-        ? space.link.run(plan.script, keys, args)
-        : space.receipts.run(plan.script, prefix, keys, args, plan.effectMs))
-      this.replySize.observe(reply as unknown[])
+      const reply = (await space.link.run(plan.script, keys, args)) as unknown[]
+      this.replySize.observe(reply)
       let index = 0
-      for (const call of calls) call.resolve(plan.read(reply as unknown[], index++))
+      for (const call of calls) call.resolve(plan.read(reply, index++))
     } catch (error) {
       for (const call of calls) call.reject(error)
     }

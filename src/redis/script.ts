@@ -4,7 +4,7 @@ export interface Script {
 }
 
 /** Redis has Lua 5.1. Dragonfly has 5.4, which moved `unpack`, and spells a float as `1.0`. */
-const PORTABILITY = `local unpack = unpack or table.unpack
+const PORTABILITY = `local unpack = table.unpack or unpack
 local function whole(number) return string.format('%d', math.floor(tonumber(number))) end
 `
 
@@ -26,11 +26,34 @@ end
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 `
 
-/**
- * A script that starts with what all of ours share: `unpack`, and `whole(number)`, which spells a number for a
- * command. With `readsTime` it has `now`, the server's time in milliseconds, and `time`, whose seconds and
- * microseconds add up to the same; KEYS[1] must then have a hash tag. With `allowOom` it may write on a full server.
- */
-export function luaScript(body: string, { readsTime = true, allowOom = false } = {}): Script {
-  return { source: PORTABILITY + (allowOom ? ALLOW_OOM : '') + (readsTime ? READ_TIME : '') + body }
+/** For Dragonfly, which needs it on the first line. To Redis it is a comment. */
+const ALLOW_UNDECLARED = '--!df flags=allow-undeclared-keys\n'
+
+interface Needs {
+  /**
+   * Gives it `now`, the server's time in milliseconds, and `time`, whose seconds and microseconds add up to the
+   * same. KEYS[1] must have a hash tag. The default is true.
+   */
+  readonly readsTime?: boolean
+  /** Lets it write on a full server. */
+  readonly allowOom?: boolean
+  /**
+   * It touches keys that only stored data can name. Declare two keys or more, of which one never exists: a
+   * Cluster then holds the script back while their slot is half moved.
+   */
+  readonly hasUndeclaredKeys?: boolean
+}
+
+/** A script that starts with what all of ours share: `unpack`, and `whole(number)`, which spells one for a command. */
+export function luaScript(
+  body: string,
+  { readsTime = true, allowOom, hasUndeclaredKeys }: Needs = {},
+): Script {
+  const parts = [
+    hasUndeclaredKeys && ALLOW_UNDECLARED,
+    PORTABILITY,
+    allowOom && ALLOW_OOM,
+    readsTime && READ_TIME,
+  ]
+  return { source: parts.filter(Boolean).join('') + body }
 }

@@ -2,7 +2,6 @@ import fc from 'fast-check'
 import { createKeyspace, createRateLimiter, memoryStore } from 'stalebound'
 import { ManualClock } from 'stalebound/testing'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { READ_SERVER_TIME } from '../../src/patterns/batched-script.js'
 import { connect } from '../support/clients.js'
 import { type SingleServer, startRedis } from '../support/servers.js'
 import { HOUR, unique } from './contracts/backend.js'
@@ -161,7 +160,7 @@ test.each(['sliding', 'fixed', 'bucket'] as const)(
           value: ({ source }, keys, args) =>
             raw(
               'eval',
-              source.replace(READ_SERVER_TIME, `\nlocal now = ${clock.now()}`),
+              `local redis = { call = redis.call, pcall = function() return { 0, ${clock.now() * 1000} } end }\n${source}`,
               keys.length,
               keys,
               args,

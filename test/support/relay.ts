@@ -15,6 +15,7 @@ export async function startRelay(targetPort: number) {
   const links = new Set<Link>()
   let held: (() => void)[] | undefined
   let delayMs = 0
+  let bytesPerMs = Infinity
   let trap: { match: string; sprung(): void } | undefined
 
   function drop(link: Link): void {
@@ -49,6 +50,11 @@ export async function startRelay(targetPort: number) {
     const toServer = lane(link, () => 0)
     const toClient = lane(link, () => delayMs)
     let onLost = () => {}
+    const pace = (from: Socket, { length }: Buffer) => {
+      if (bytesPerMs === Infinity || length < bytesPerMs) return
+      from.pause()
+      setTimeout(() => from.resume(), length / bytesPerMs)
+    }
     links.add(link)
     client.on('data', (chunk) => {
       if (trap && chunk.toString().toLowerCase().includes(trap.match.toLowerCase())) {
@@ -57,8 +63,10 @@ export async function startRelay(targetPort: number) {
         trap = undefined
       }
       toServer(() => server.write(chunk))
+      pace(client, chunk)
     })
     server.on('data', (chunk) => {
+      pace(server, chunk)
       if (link.fate !== 'lose-reply') return toClient(() => client.write(chunk))
       drop(link)
       onLost()
@@ -98,6 +106,10 @@ export async function startRelay(targetPort: number) {
     /** Delays each reply. Zero ends the delay. */
     delay(ms: number): void {
       delayMs = ms
+    },
+    /** Passes at most this much each way, on each connection. */
+    throttle(megabitsPerSecond: number): void {
+      bytesPerMs = megabitsPerSecond * 125
     },
     /** Lets the next request that holds `match` through, drops the next reply and cuts that link. Resolves then. */
     loseNextReply(match: string): Promise<void> {

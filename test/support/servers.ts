@@ -49,7 +49,7 @@ export async function primariesOf(nodes: ServerNode[]): Promise<ServerNode[]> {
   return nodes.filter((_, i) => isPrimary[i])
 }
 
-function manage(flavor: Flavor, nodes: ServerNode[], helpers: ServerNode[] = []) {
+function manage(flavor: Flavor, nodes: ServerNode[], helpers: { stop(): Promise<void> }[] = []) {
   const primaries = async (): Promise<Redis[]> => (await primariesOf(nodes)).map((node) => node.admin)
   return {
     flavor,
@@ -79,8 +79,12 @@ async function createCertificate() {
   const [cert, key] = [join(folder, 'cert.pem'), join(folder, 'key.pem')]
   const request = `req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:${HOST}`
   await promisify(execFile)('openssl', [...request.split(' '), '-keyout', key, '-out', cert])
-  const args = ['--tls-cert-file', cert, '--tls-key-file', key, '--tls-auth-clients', 'no']
-  return { folder, args, ca: await readFile(cert, 'utf8') }
+  const files = ['--tls-cert-file', cert, '--tls-key-file', key, '--tls-ca-cert-file', cert]
+  return {
+    args: (port: number) => ['--port', '0', '--tls-port', String(port), '--tls-auth-clients', 'no', ...files],
+    ca: await readFile(cert, 'utf8'),
+    stop: () => rm(folder, { recursive: true, force: true }),
+  }
 }
 
 function passwordIn(args: string[]): string | undefined {
@@ -94,11 +98,9 @@ export async function startRedis({
   tls,
 }: ServerOptions & { tls?: boolean } = {}) {
   const certificate = tls ? await createCertificate() : undefined
-  const tlsArgs = (port: number) =>
-    certificate ? ['--port', '0', '--tls-port', String(port), ...certificate.args] : []
   const node = await ServerNode.start({
     flavor,
-    args: (port) => [...DATA_ARGS, ...tlsArgs(port), ...args],
+    args: (port) => [...DATA_ARGS, ...(certificate?.args(port) ?? []), ...args],
     admin: { password: passwordIn(args), tls: certificate && { ca: certificate.ca } },
   })
   return {
@@ -106,11 +108,7 @@ export async function startRedis({
     url: `${tls ? 'rediss' : 'redis'}://${HOST}:${node.port}`,
     port: node.port,
     ca: certificate?.ca,
-    ...manage(flavor, [node]),
-    async stop() {
-      await node.stop()
-      if (certificate) await rm(certificate.folder, { recursive: true, force: true })
-    },
+    ...manage(flavor, [node], certificate ? [certificate] : []),
   }
 }
 
@@ -125,11 +123,22 @@ async function portsFor(viewer: ServerNode, slot: number): Promise<number[]> {
   return holders.map(([, port]) => port)
 }
 
+interface ClusterOptions extends ServerOptions {
+  replicas?: number | boolean
+  /** It then speaks only TLS, and `ca` is the certificate to trust. */
+  tls?: boolean
+  hasOneShard?: boolean
+}
+
 /** Three shards, each with `replicas` replicas. The server itself waits two seconds before it serves. */
-export function startCluster(options: ServerOptions & { replicas?: number | boolean } = {}) {
+export async function startCluster(options: ClusterOptions = {}) {
   const { flavor = 'redis8', args = [], replicas = 0 } = options
-  const clusterArgs = () => [
+  const certificate = options.tls ? await createCertificate() : undefined
+  const ranges = options.hasOneShard ? [[0, 16_383] as const] : SLOT_RANGES
+  const shards = ranges.length
+  const clusterArgs = (port: number) => [
     ...DATA_ARGS,
+    ...(certificate ? [...certificate.args(port), '--tls-cluster', 'yes', '--tls-replication', 'yes'] : []),
     ...`--cluster-enabled yes --cluster-port ${nextPort()} --cluster-require-full-coverage no`.split(' '),
     // A replica is listed in CLUSTER SLOTS only once it has received something.
     ...'--repl-ping-replica-period 1 --cluster-allow-replica-migration no'.split(' '),
@@ -137,38 +146,44 @@ export function startCluster(options: ServerOptions & { replicas?: number | bool
     ...args,
   ]
   return assemble(async (start) => {
-    const startNode = () => start({ flavor, args: clusterArgs, admin: { password: passwordIn(args) } })
-    const nodes = await Promise.all(Array.from({ length: 3 * (1 + Number(replicas)) }, startNode))
+    const startNode = () =>
+      start({
+        flavor,
+        args: clusterArgs,
+        admin: { password: passwordIn(args), tls: certificate && { ca: certificate.ca } },
+      })
+    const nodes = await Promise.all(Array.from({ length: shards * (1 + Number(replicas)) }, startNode))
     for (const [i, { admin }] of nodes.entries()) {
       await admin.call('cluster', 'set-config-epoch', i + 1)
-      if (i < 3) await admin.call('cluster', 'addslotsrange', ...SLOT_RANGES[i]!)
+      if (i < shards) await admin.call('cluster', 'addslotsrange', ...ranges[i]!)
     }
     for (const [i, node] of nodes.entries()) {
       const [, busPort] = (await node.admin.config('GET', 'cluster-port')) as string[]
       for (const { admin } of nodes.slice(0, i))
         await admin.call('cluster', 'meet', HOST, node.port, busPort!)
     }
-    for (const [i, replica] of nodes.slice(3).entries()) {
-      const primaryId = await idOf(nodes[i % 3]!)
+    for (const [i, replica] of nodes.slice(shards).entries()) {
+      const primaryId = await idOf(nodes[i % shards]!)
       await until('a replica knows its primary', () => replica.admin.call('cluster', 'replicate', primaryId))
     }
     await until('the replicas have synced', async () =>
-      (await Promise.all(nodes.slice(3).map(hasSynced))).every(Boolean),
+      (await Promise.all(nodes.slice(shards).map(hasSynced))).every(Boolean),
     )
     for (const { admin } of nodes) {
       const isUp = /cluster_state:ok\s+cluster_slots_assigned:16384/
       await until('the cluster is up', async () => isUp.test((await admin.call('cluster', 'info')) as string))
     }
     for (const node of nodes) {
-      const holders = () => Promise.all(SLOT_RANGES.map(([slot]) => portsFor(node, slot)))
+      const holders = () => Promise.all(ranges.map(([slot]) => portsFor(node, slot)))
       await until('the replicas are listed', async () => (await holders()).flat().length === nodes.length)
     }
     const { port } = nodes[0]!
     return {
       kind: 'cluster' as const,
-      url: `redis://${HOST}:${port}`,
+      url: `${certificate ? 'rediss' : 'redis'}://${HOST}:${port}`,
       port,
-      ...manage(flavor, nodes),
+      ca: certificate?.ca,
+      ...manage(flavor, nodes, certificate ? [certificate] : []),
       ...reshape(nodes),
     }
   })

@@ -1,4 +1,3 @@
-import { escapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
 import { BatchedScript, PatternSpace, readFlag } from '../batched-script.js'
 import type { MemorySettings } from '../live-table.js'
@@ -8,29 +7,7 @@ import { WaitingLines } from './waiting.js'
 
 const POLL_MS = { least: 2, most: 64 }
 
-const lockKey = (prefix: string, key: string) => `${prefix}l1:${escapeKey(key)}`
-const lineKey = (prefix: string, key: string) => `${prefix}q1:${escapeKey(key)}`
 const readNumber = (reply: unknown[], index: number) => Number(reply[index])
-
-function addClaim({ key, owner, ttlMs }: Claim, prefix: string, keys: string[], args: string[]): void {
-  keys.push(lockKey(prefix, key))
-  args.push(owner, String(ttlMs))
-}
-
-function addBid(claim: Claim, prefix: string, keys: string[], args: string[]): void {
-  if (keys.length === 0) keys.push(`${prefix}t1`)
-  addClaim(claim, prefix, keys, args)
-  keys.push(lineKey(prefix, claim.key))
-}
-
-/** A plan for a script that takes one key and the owner. */
-const byOwner = (keyOf: typeof lockKey) => ({
-  add({ key, owner }: Claim, prefix: string, keys: string[], args: string[]) {
-    keys.push(keyOf(prefix, key))
-    args.push(owner)
-  },
-  read: readFlag,
-})
 
 /**
  * A free lock stands idle until the first in line asks, so that one asks the most often: four times in the
@@ -44,6 +21,30 @@ function retryInMs(_key: string, ahead: number, stillMs: number): number {
 export function redisHolders(link: RedisLink, name: string, ttlMs: number, local: MemorySettings): Holders {
   link.warnUnlessNoEviction('locks')
   const space = new PatternSpace(link, 'sb-lock', name)
+
+  const lockKey = (prefix: string, key: string) => `${prefix}l1:${link.escapeKey(key)}`
+  const lineKey = (prefix: string, key: string) => `${prefix}q1:${link.escapeKey(key)}`
+
+  function addClaim({ key, owner, ttlMs }: Claim, prefix: string, keys: string[], args: string[]): void {
+    keys.push(lockKey(prefix, key))
+    args.push(owner, String(ttlMs))
+  }
+
+  function addBid(claim: Claim, prefix: string, keys: string[], args: string[]): void {
+    if (keys.length === 0) keys.push(`${prefix}t1`)
+    addClaim(claim, prefix, keys, args)
+    keys.push(lineKey(prefix, claim.key))
+  }
+
+  /** A plan for a script that takes one key and the owner. */
+  const byOwner = (keyOf: typeof lockKey) => ({
+    add({ key, owner }: Claim, prefix: string, keys: string[], args: string[]) {
+      keys.push(keyOf(prefix, key))
+      args.push(owner)
+    },
+    read: readFlag,
+  })
+
   const settings = [String(ttlMs)]
   const acquires = new BatchedScript(space, { script: ACQUIRE, settings, add: addBid, read: readNumber })
   const turns = new BatchedScript<[Claim, number], number>(space, {
@@ -57,7 +58,7 @@ export function redisHolders(link: RedisLink, name: string, ttlMs: number, local
   })
   const leavers = new BatchedScript(space, { script: LEAVE_LINE, ...byOwner(lineKey) })
   const extensions = new BatchedScript(space, { script: EXTEND, add: addClaim, read: readFlag })
-  const releases = new BatchedScript(space, { script: RELEASE, effectMs: 0, ...byOwner(lockKey) })
+  const releases = new BatchedScript(space, { script: RELEASE, ...byOwner(lockKey) })
   const laterReleases = new BatchedScript(space, { script: RELEASE_LATER, add: addClaim, read: readFlag })
   return {
     clock: local.clock,

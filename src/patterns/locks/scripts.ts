@@ -1,5 +1,4 @@
-import { READ_SERVER_TIME } from '../batched-script.js'
-import { once } from '../receipts.js'
+import { luaScript } from '../../redis/script.js'
 
 /** A waiter that has not asked for this long is taken for dead. If it was not, it gets its old place back. */
 const PLACE_MS = 300
@@ -7,25 +6,23 @@ const PLACE_MS = 300
 const MAX_PLACES = 32
 
 const READ_ALL_KEYS = `
-local unpack = unpack or table.unpack
 local stored = redis.call('MGET', unpack(KEYS))`
 
 /** Wraps Lua that fills `answers` by calling `grant`. KEYS[1] is the last fencing token, ARGV[1] its TTL. */
-const granting = (body: string) => `${READ_ALL_KEYS}${READ_SERVER_TIME}
+const granting = (body: string) =>
+  luaScript(`${READ_ALL_KEYS}
 -- Starting from the time in microseconds, tokens rise even after the last one has expired or been lost.
 local lastToken = math.max(tonumber(stored[1]) or 0, time[1] * 1000000 + time[2])
 local token, answers = lastToken, {}
 
 local function grant(lockKey, owner, ttl)
-  local isGranted = redis.call('SET', lockKey, owner, 'NX', 'PX', ttl)
-  -- A resent command finds its own claim.
-  if not isGranted and redis.call('GET', lockKey) ~= owner then return nil end
+  if not redis.call('SET', lockKey, owner, 'NX', 'PX', ttl) then return nil end
   token = token + 1
   return token
 end
 ${body}
-if token > lastToken then redis.call('SET', KEYS[1], string.format('%d', token), 'PX', ARGV[1]) end
-return answers`
+if token > lastToken then redis.call('SET', KEYS[1], whole(token), 'PX', ARGV[1]) end
+return answers`)
 
 /** A line is a string with a row for each waiter, earliest first: its name, when it came, and when it last asked. */
 const LINES = String.raw`
@@ -52,21 +49,18 @@ local function writeLine(lineKey, places)
     lastAskedAt = math.max(lastAskedAt, places[i].askedAt)
   end
   local ttl = ${PLACE_MS} - math.max(0, now - lastAskedAt)
-  redis.call('SET', lineKey, table.concat(rows, '\n'), 'PX', string.format('%d', ttl))
+  redis.call('SET', lineKey, table.concat(rows, '\n'), 'PX', whole(ttl))
 end`
 
 /** KEYS, after the token's: a lock and its line per claim. ARGV, after the token's: an owner and a TTL. */
-export const ACQUIRE = {
-  source: granting(`
+export const ACQUIRE = granting(`
 for i = 2, #KEYS, 2 do
   local hasWaiters = stored[i + 1]
   answers[#answers + 1] = not hasWaiters and grant(KEYS[i], ARGV[i], ARGV[i + 1]) or 0
-end`),
-}
+end`)
 
 /** As `ACQUIRE`, with a third argument per claim: how long it has waited. */
-export const TAKE_TURN = {
-  source: granting(`${LINES}
+export const TAKE_TURN = granting(`${LINES}
 for i = 1, math.floor(#KEYS / 2) do
   local lockKey, lineKey = KEYS[2 * i], KEYS[2 * i + 1]
   local owner, ttl, waitedMs = ARGV[3 * i - 1], ARGV[3 * i], tonumber(ARGV[3 * i + 1])
@@ -81,15 +75,12 @@ for i = 1, math.floor(#KEYS / 2) do
   if not granted then table.insert(places, ahead + 1, { name = owner, cameAt = cameAt, askedAt = now }) end
   writeLine(lineKey, places)
   answers[i] = granted or -ahead
-end`),
-}
+end`)
 
 /** KEYS: the lines. ARGV: who leaves each. */
-export const LEAVE_LINE = {
-  source: `${READ_SERVER_TIME}${LINES}
+export const LEAVE_LINE = luaScript(`${LINES}
 for i, lineKey in ipairs(KEYS) do writeLine(lineKey, (readLine(lineKey, ARGV[i]))) end
-return {}`,
-}
+return {}`)
 
 /** Runs `action` on each lock that is still its owner's. KEYS: the locks. ARGV: an owner and a TTL per lock. */
 const whereOwned = (action: string) => `
@@ -107,11 +98,14 @@ export const EXTEND = { source: whereOwned(`redis.call('PEXPIRE', lockKey, ttl, 
 export const RELEASE_LATER = { source: whereOwned(`redis.call('SET', lockKey, '-', 'PX', ttl)`) }
 
 /** KEYS: the locks. ARGV: their owners. */
-export const RELEASE = once(`${READ_ALL_KEYS}
+export const RELEASE = luaScript(
+  `${READ_ALL_KEYS}
 local answers, owned = {}, {}
 for i, lockKey in ipairs(KEYS) do
   answers[i] = stored[i] == ARGV[i] and 1 or 0
   if answers[i] == 1 then owned[#owned + 1] = lockKey end
 end
 if #owned > 0 then redis.call('DEL', unpack(owned)) end
-return answers`)
+return answers`,
+  { readsTime: false },
+)

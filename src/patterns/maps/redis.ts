@@ -1,4 +1,4 @@
-import { escapeKey, escapeName, unescapeKey } from '../../redis/keys.js'
+import { escapeName, unescapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
 import { atEndOfTurn } from '../../time/clock.js'
 import { BatchedScript, PatternSpace } from '../batched-script.js'
@@ -22,7 +22,8 @@ return answers`,
 
 /**
  * Gives the next cursor, and what follows KEYS[1] in a page of the keys that start with it. It is a script
- * so that it goes to the shard that holds them, and it touches none of them.
+ * so that it goes to the shard that holds them, and it touches none of them. KEYS[2] never exists, so a
+ * Cluster holds the script back while the slot is half moved.
  */
 const LIST_SOME = {
   source: String.raw`
@@ -40,9 +41,10 @@ export function redisTexts(link: RedisLink, name: string): (namespace: string) =
   const steps = new BatchedScript<Step, unknown>(space, {
     script: STEPS,
     add([stem, key, verb, text], prefix, keys, args) {
-      keys.push(prefix + stem + escapeKey(key))
+      keys.push(prefix + stem + link.escapeKey(key))
       args.push(verb, text)
     },
+    bytes: ([, , , text]) => text.length,
     read: (reply, index) => reply[index],
   })
 
@@ -57,7 +59,7 @@ export function redisTexts(link: RedisLink, name: string): (namespace: string) =
   async function* scan(start: string): AsyncIterable<string[]> {
     let cursor = '0'
     do {
-      const [next, keys] = (await link.run(LIST_SOME, [start], [cursor])) as [string, string[]]
+      const [next, keys] = (await link.run(LIST_SOME, [start, `${start}%`], [cursor])) as [string, string[]]
       yield keys.map(unescapeKey)
       cursor = next
     } while (cursor !== '0')

@@ -1,4 +1,3 @@
-import { escapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
 import { BatchedScript, type BatchPlan, PatternSpace } from '../batched-script.js'
 import { type Counts, type RateLimitResult, type Rule, sliceMs, verdict } from './rule.js'
@@ -18,15 +17,16 @@ export function redisCounts(link: RedisLink, name: string, rule: Rule): Counts {
   const plan: Omit<BatchPlan<Request, RateLimitResult>, 'script'> = {
     settings,
     add({ key, cost }, prefix, keys, args) {
-      keys.push(prefix + format + escapeKey(key))
+      keys.push(prefix + format + link.escapeKey(key))
       if (cost === 1) return
       while (args.length < settings.length + keys.length - 1) args.push('1')
       args.push(String(cost))
     },
+    // A host with Lua 5.4 may give a float as text.
     read: (reply, index) =>
-      verdict(reply[3 * index] as number, reply[3 * index + 1] as number, reply[3 * index + 2] as number),
+      verdict(Number(reply[3 * index]), Number(reply[3 * index + 1]), Number(reply[3 * index + 2])),
   }
-  const spends = new BatchedScript(space, { ...plan, script: SCRIPTS[algorithm].spend, effectMs: perMs })
+  const spends = new BatchedScript(space, { ...plan, script: SCRIPTS[algorithm].spend })
   const peeks = new BatchedScript(space, { ...plan, script: SCRIPTS[algorithm].peek })
   return {
     spend: (key, cost) => spends.call(key, { key, cost }),

@@ -1,6 +1,4 @@
-import type { Script } from '../../redis/script.js'
-import { READ_SERVER_TIME } from '../batched-script.js'
-import { once } from '../receipts.js'
+import { luaScript, type Script } from '../../redis/script.js'
 import type { RateLimitAlgorithm } from './rule.js'
 
 /** The twins of the steps in memory.ts. Each returns remaining, retryAfterMs and resetMs. */
@@ -8,11 +6,7 @@ const STEPS: Record<RateLimitAlgorithm, string> = {
   fixed: `
 local function step(key, state, cost, spends)
   local endsAt, used = now, 0
-  if state then
-    endsAt, used = struct.unpack('>dd', state)
-    -- Lua 5.4 would answer with floats.
-    endsAt, used = math.floor(endsAt), math.floor(used)
-  end
+  if state then endsAt, used = struct.unpack('>dd', state) end
   local isOpen = endsAt > now
   if not isOpen then endsAt, used = now, 0 end
   if cost > 0 and used + cost > limit then return limit - used, endsAt - now, endsAt - now end
@@ -89,16 +83,16 @@ end`,
 }
 
 /** KEYS: a count per call. ARGV: limit, perMs, sliceMs, then the costs; those left off the end are 1. */
-const overBatch = (step: string, spends: boolean) => `${READ_SERVER_TIME}
+const overBatch = (step: string, spends: boolean) => `
 local limit, perMs = tonumber(ARGV[1]), tonumber(ARGV[2])
-local stored = redis.call('MGET', (unpack or table.unpack)(KEYS))
+local stored = redis.call('MGET', unpack(KEYS))
 local saved = {} -- A key may come more than once.
 
 local function save(key, state, endsAt, keepsExpiry)
   saved[key] = state
   if endsAt <= now then redis.call('DEL', key)
   elseif keepsExpiry then redis.call('SET', key, state, 'KEEPTTL')
-  else redis.call('SET', key, state, 'PXAT', string.format('%d', endsAt)) end
+  else redis.call('SET', key, state, 'PXAT', whole(endsAt)) end
 end
 ${step}
 
@@ -112,8 +106,8 @@ end
 return answers`
 
 const scriptsOf = (step: string) => ({
-  spend: once(overBatch(step, true)),
-  peek: { source: overBatch(step, false) },
+  spend: luaScript(overBatch(step, true)),
+  peek: luaScript(overBatch(step, false)),
 })
 
 export const SCRIPTS: Record<RateLimitAlgorithm, { spend: Script; peek: Script }> = {

@@ -42,7 +42,7 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
     const batches = new BatchedScript<Write, unknown>(space, {
       script,
       settings,
-      effectMs: idleMs,
+      bytes: ([, [data = '']]) => data.length,
       add([ownKeys, ownArgs], prefix, keys, args) {
         keys[0] = prefix
         for (const key of ownKeys) keys.push(prefix + key)
@@ -53,20 +53,17 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
     return async (id: string, otherKeys: string[], ...args: string[]) => {
       const answer = await batches.call(id, [[sessionKey(id), ...otherKeys], args])
       if (answer !== NO_ROOM) return answer === 1
-      throw new StoreError('The session cannot grow: the server has reached maxmemory, and may not evict.')
+      throw new StoreError(
+        'The session cannot grow: the server has reached maxmemory, and may not evict.',
+        'full',
+      )
     }
   }
 
   /** A rotation keeps a session in its partition's index, so it cannot slip between two rounds. */
   async function destroyAllIn(prefix: string, owner: string): Promise<number> {
     for (let total = 0; ; ) {
-      const reply = await space.receipts.run(
-        DESTROY_SOME,
-        prefix,
-        [prefix, prefix + indexKey(owner)],
-        [],
-        idleMs,
-      )
+      const reply = await link.run(DESTROY_SOME, [prefix, prefix + indexKey(owner)], [])
       const [ended, left] = reply as [number, number]
       total += ended
       if (left === 0) return total

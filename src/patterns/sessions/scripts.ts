@@ -1,5 +1,4 @@
-import { READ_SERVER_TIME } from '../batched-script.js'
-import { once } from '../receipts.js'
+import { luaScript } from '../../redis/script.js'
 import { MAX_AGE_PREFIX, NOBODY } from './records.js'
 
 // A session is stored as "DEADLINE OWNER DATA", the deadline in 13 digits. An owner has an index in each
@@ -11,15 +10,12 @@ import { MAX_AGE_PREFIX, NOBODY } from './records.js'
 /**
  * KEYS[1] is the partition's prefix, for the keys that only stored data can name. No key has that name, so a
  * Cluster refuses the script while the slot is half moved, when an index would seem to be missing.
- * ARGV[1] is idleMs. The first line is for Dragonfly, and a comment to Redis.
+ * ARGV[1] is idleMs.
  */
-const COMMON = `--!df flags=allow-undeclared-keys
-${READ_SERVER_TIME}
-local unpack = unpack or table.unpack
+const COMMON = `
 local idleMs = tonumber(ARGV[1])
 local function idIn(key) return string.sub(key, #KEYS[1] + 4) end
 local function indexOf(owner) return KEYS[1] .. 'o1:' .. owner end
-local function whole(number) return string.format('%d', number) end
 
 -- Gives the deadline, the owner and where the data starts.
 local function parse(record) return string.match(record, '^(%d+) (%S+) ()') end
@@ -43,9 +39,11 @@ local function open(key, record)
   redis.call('DEL', key)
 end`
 
+const sessionScript = (body: string) => luaScript(COMMON + body, { hasUndeclaredKeys: true })
+
 /** KEYS, after the prefix: the sessions. */
-const slide = (answer: string) => ({
-  source: `${COMMON}
+const slide = (answer: string) =>
+  sessionScript(`
 
 local answers = redis.call('MGET', unpack(KEYS, 2))
 for i, record in ipairs(answers) do
@@ -53,8 +51,7 @@ for i, record in ipairs(answers) do
   if deadline then redis.call('PEXPIREAT', KEYS[i + 1], expiryOf(record, deadline, dataAt)) end
   answers[i] = deadline and ${answer} or false
 end
-return answers`,
-})
+return answers`)
 
 export const GET = slide('record')
 export const TOUCH = slide('1')
@@ -65,7 +62,7 @@ export const TOUCH = slide('1')
  * work there deletes first.
  */
 const writeEach = (keyCount: number, argumentCount: number, step: string) =>
-  once(`${COMMON}
+  sessionScript(`
 local absoluteMs, markMs = tonumber(ARGV[2]), ARGV[3]
 
 -- Gives the record, and when it expires.
@@ -80,7 +77,7 @@ local function addToIndex(key, deadline, owner)
   redis.call('ZREMRANGEBYSCORE', index, '-inf', '(' .. whole(now))
   redis.call('ZADD', index, deadline, idIn(key))
   local lastDeadline = redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]
-  redis.call('PEXPIREAT', index, whole(tonumber(lastDeadline)))
+  redis.call('PEXPIREAT', index, whole(lastDeadline))
 end
 
 -- Says whether the session was live.
@@ -90,7 +87,7 @@ end
 ${step}
 
 local answers = {}
-for i = 0, (#KEYS - 1) / ${keyCount} - 1 do
+for i = 0, math.floor((#KEYS - 1) / ${keyCount}) - 1 do
   local keyAt, at = 2 + i * ${keyCount}, 4 + i * ${argumentCount}
   answers[i + 1] = step({ unpack(KEYS, keyAt, keyAt + ${keyCount - 1}) }, unpack(ARGV, at, at + ${argumentCount - 1}))
 end
@@ -192,7 +189,10 @@ end`,
  * Ends some of an owner's sessions, few enough not to stall the server. KEYS: the prefix and the owner's index.
  * Answers how many ended, and how many are left.
  */
-export const DESTROY_SOME = once(`--!df flags=allow-undeclared-keys
+export const DESTROY_SOME = luaScript(
+  `
 local popped, ended = redis.call('ZPOPMIN', KEYS[2], 500), 0
 for i = 1, #popped, 2 do ended = ended + redis.call('DEL', KEYS[1] .. 's1:' .. popped[i]) end
-return { ended, redis.call('ZCARD', KEYS[2]) }`)
+return { ended, redis.call('ZCARD', KEYS[2]) }`,
+  { readsTime: false, hasUndeclaredKeys: true },
+)
