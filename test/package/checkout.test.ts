@@ -18,7 +18,7 @@ test.each([
   const fetched = packagesIn('package-lock.json').filter(
     ([, { os, cpu }]) => allows(os, platform) && allows(cpu, arch),
   )
-  expect(fetched.map(([path]) => path)).toContain('node_modules/ioredis')
+  expect(fetched.map(([path]) => path)).toContain('node_modules/esbuild')
   expect(fetched.length).toBeLessThanOrEqual(MAX_ROOT_PACKAGES)
   expect(manifest.workspaces).toBeUndefined()
 })

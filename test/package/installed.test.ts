@@ -142,7 +142,7 @@ describe('installed alone', { timeout: 120_000 }, () => {
     const program = `${imports.join('\n')}
       const entries = { ${names.map((name, i) => `'${name}': entry${i}`)} }
       require('./use.cjs')((name) => entries[name]).then(console.log)`
-    // ioredis needs this in any ESM bundle.
+    // CommonJS code needs this in an ESM bundle, to require Node's own modules.
     const js = "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);"
     const { file } = await bundle(program, format, format === 'esm' ? { js } : {})
     expect(await node(file)).toBe('works\n')
@@ -170,13 +170,7 @@ describe('installed alone', { timeout: 120_000 }, () => {
 
   test('it carries the notices of bundled code', () => {
     const notices = read(project, DIST, 'THIRD-PARTY-NOTICES.md')
-    for (const text of [
-      'Copyright 2001-2010 Georges Menie',
-      '## internmap ',
-      '## devalue ',
-      '(c) 2013 jStat',
-    ])
-      expect(notices).toContain(text)
+    for (const text of ['## internmap ', '## devalue ', '(c) 2013 jStat']) expect(notices).toContain(text)
   })
 
   test('the command runs', async () => {
