@@ -41,6 +41,13 @@ const PROGRAMS = {
     packages: 'nutcracker libyaml-0-2 libc6',
     version: /nutcracker/,
   },
+  lua54: {
+    title: 'Lua 5.4',
+    suite: 'bookworm',
+    name: 'lua5.4',
+    packages: 'lua5.4 libreadline8 libtinfo6 libc6',
+    version: /Lua 5\.4/,
+  },
 } as const satisfies Record<string, Program>
 
 export type Flavor = keyof typeof PROGRAMS
@@ -66,7 +73,7 @@ async function fromPath(flavor: Flavor): Promise<string[]> {
   const { title, name, version } = PROGRAMS[flavor]
   const candidates = (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, name))
   for (const path of candidates.filter(existsSync)) {
-    const { stdout, stderr } = await run(path, ['--version'])
+    const { stdout, stderr } = await run(path, [flavor === 'lua54' ? '-v' : '--version'])
     if (version.test(stdout + stderr)) return [path]
   }
   throw new Error(`${title} is not installed. Install it, and add the folder of its ${name} to PATH.`)

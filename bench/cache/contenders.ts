@@ -9,6 +9,8 @@ export interface Setup {
   ttlMs: number
   url?: string | undefined
   isCluster?: boolean | undefined
+  /** Gives stalebound a node-redis client, in place of the URL. */
+  usesClient?: boolean | undefined
   near?: boolean | undefined
   freeze?: boolean | undefined
   tagOf?: ((key: Key) => string) | undefined
@@ -50,10 +52,12 @@ const thenDrop = (invalidate: (key: Key) => unknown) => async (key: Key, change:
 }
 
 export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = {
-  async stalebound({ load, capacity, ttlMs, url, near = false, freeze = true, tagOf, ttl }) {
+  async stalebound({ load, capacity, ttlMs, url, usesClient, near = false, freeze = true, tagOf, ttl }) {
     const { createCache } = await import('stalebound')
     const { redisStore } = await import('stalebound/redis')
-    const cache = createCache(url ? { store: redisStore(url), namespace: 'bench', near } : {})
+    const cache = createCache(
+      url ? { store: redisStore(usesClient ? await nodeRedis({ url }) : url), namespace: 'bench', near } : {},
+    )
     const rows = cache.resource('row', {
       maxStaleness: { milliseconds: ttlMs },
       maxEntries: capacity,

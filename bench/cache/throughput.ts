@@ -3,7 +3,7 @@ import { callsPerSecond, serve } from '../suite.js'
 import { CONTENDERS, type Contender, type Key, type Setup } from './contenders.js'
 import { KEY_SHAPES, VALUE_SHAPES, zipfOrder } from './inputs.js'
 
-export interface Job extends Pick<Setup, 'url' | 'isCluster' | 'near' | 'freeze' | 'ttl'> {
+export interface Job extends Pick<Setup, 'url' | 'isCluster' | 'usesClient' | 'near' | 'freeze' | 'ttl'> {
   contender: string
   work: keyof ReturnType<typeof worksOn>
   keyCount?: number

@@ -9,6 +9,8 @@ export interface Job {
   callers: number
   /** In process, if there is none. */
   url: string | undefined
+  /** The library whose client stalebound is given, in place of the URL. */
+  client?: string
 }
 
 type Call = (n: number) => Promise<unknown>
@@ -48,9 +50,10 @@ function expectFound(found: unknown): void {
   if (!found) throw new Error('A call that should have succeeded did not, so the figure would be false.')
 }
 
-async function stalebound({ work, url }: Job): Promise<Call> {
+async function stalebound({ work, url, client, callers }: Job): Promise<Call> {
   const { createLocks, createRateLimiter, createSessions, memoryStore } = await import('stalebound')
-  const store = url ? (await import('stalebound/redis')).redisStore(url) : memoryStore()
+  const target = url && client ? await (client === 'ioredis' ? ioredis(url, callers) : nodeRedis(url)) : url
+  const store = target ? (await import('stalebound/redis')).redisStore(target) : memoryStore()
   if (work === 'lock') {
     const locks = createLocks({ store, name: 'bench', ttl: '30s' })
     return async (n) => expectFound(await (await locks.acquire(keyAt(n))).release())

@@ -7,7 +7,7 @@ const LIMITERS = ['rate-limiter-flexible on node-redis', 'rate-limiter-flexible 
 
 /** `targets` gives the least ratio for each number of callers. */
 const ON_REDIS: { title: string; work: Job['work']; peers: string[]; targets: Record<number, number> }[] = [
-  { title: '`fixed` limiter', work: 'fixed', peers: LIMITERS, targets: { 1: 0.9, 64: 2, 512: 2 } },
+  { title: '`fixed` limiter', work: 'fixed', peers: LIMITERS, targets: { 1: 0.9, 64: 2, 96: 2, 512: 2 } },
   { title: '`sliding` limiter', work: 'sliding', peers: LIMITERS, targets: { 1: 0.9, 64: 1, 512: 1 } },
   { title: '`bucket` limiter', work: 'bucket', peers: LIMITERS, targets: { 1: 0.9, 64: 1, 512: 1 } },
   { title: 'Lock and release', work: 'lock', peers: ['redis-semaphore'], targets: { 1: 0.9, 64: 3 } },
@@ -38,6 +38,17 @@ export default async function* patterns(): AsyncIterable<Row> {
           },
         })
       }
+    }
+    for (const client of ['node-redis', 'ioredis']) {
+      yield await race({
+        work: `\`fixed\` limiter on Redis, 96 callers, from your own ${client} client`,
+        contenders: ['stalebound', ...LIMITERS],
+        target: 2,
+        async measure(contender) {
+          await server.flush()
+          return run({ work: 'fixed', contender, callers: 96, url: server.url, client })
+        },
+      })
     }
   } finally {
     await server.stop()

@@ -8,6 +8,14 @@ const near = { work: 'hit', near: true } as const
 
 const MATCHES: Match[] = [
   { title: 'Hits, 64 callers', work: 'hit', callers: 64, target: 2, ...all },
+  {
+    title: 'Hits, 64 callers, from your own client',
+    work: 'hit',
+    callers: 64,
+    usesClient: true,
+    target: 2,
+    ...all,
+  },
   { title: 'Hits, 512 callers', work: 'hit', callers: 512, target: 2, ...all },
   { title: 'Hits, one caller', work: 'hit', target: 0.9, ...all },
   { title: 'Misses, 64 callers', work: 'miss', callers: 64, target: 1.3, ...all },

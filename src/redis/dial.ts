@@ -63,12 +63,13 @@ function stopDialling(): void {
 function untilConnected(socket: Socket, connection: Connection): Promise<void> {
   let timer: Timer | undefined
   const limit = (stepsLeft: number) => {
-    if (stepsLeft === 0) stopDialling()
-    // The last step is for other timers that are due now, and may dial again.
-    timer =
-      stepsLeft === 0
-        ? setTimer(serverPace, stopDialling, 0)
-        : setTimer(serverPace, () => limit(stepsLeft - 1), DIAL_LIMIT_MS / DIAL_STEPS)
+    if (stepsLeft > 0) {
+      timer = setTimer(serverPace, () => limit(stepsLeft - 1), DIAL_LIMIT_MS / DIAL_STEPS)
+      return
+    }
+    stopDialling()
+    // Other timers that are due now may dial again.
+    setTimer(serverPace, stopDialling, 0)
   }
   dialling.add(connection)
   limit(DIAL_STEPS)
@@ -77,7 +78,7 @@ function untilConnected(socket: Socket, connection: Connection): Promise<void> {
     connection.onClose(() => reject(connection.closedBy))
   }).finally(() => {
     dialling.delete(connection)
-    if (connection.closedBy === undefined || dialling.size === 0) timer?.cancel()
+    timer?.cancel()
   })
 }
 

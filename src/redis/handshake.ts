@@ -43,7 +43,7 @@ async function identify(connection: Connection, target: Target): Promise<Channel
   // No ACL can deny HELLO.
   const hello = text === undefined ? await inquire(connection, 'hello', '2') : undefined
   const fromHello = (field: string) =>
-    Array.isArray(hello) ? String(hello[hello.indexOf(field) + 1]) : undefined
+    Array.isArray(hello) && hello.includes(field) ? String(hello[hello.indexOf(field) + 1]) : undefined
   const version = info.get('redis_version') ?? fromHello('version')
   const mode = info.get('redis_mode') ?? info.get('server_mode') ?? fromHello('mode')
   const slots = Array.isArray(ranges) ? new SlotMap(ranges as SlotRanges, target) : undefined
@@ -52,7 +52,9 @@ async function identify(connection: Connection, target: Target): Promise<Channel
     throw new SetupError('The URL names a Sentinel. Pass redisStore a client that is set up for Sentinel.')
   }
   const [number, major] = /^(\d+)[.\d]*/.exec(version ?? '') ?? []
-  if (Number(major) < OLDEST_MAJOR) {
+  // Look-alikes may claim an old version, and have the newer commands all the same.
+  const isLookAlike = info.has('upstash_version') || info.has('dragonfly_version')
+  if (Number(major) < OLDEST_MAJOR && !isLookAlike) {
     throw new SetupError(`The server is Redis ${number}, and the store needs Redis 7.0 or later, or Valkey.`)
   }
   if (mode === 'cluster' && slots === undefined) {

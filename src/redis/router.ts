@@ -141,7 +141,9 @@ export class Router implements ShardOwner {
     const { slots } = this.topology
     // After a failover behind one name, a new connection finds the new primary.
     if (code === 'READONLY') setTimer(serverPace, () => shard.abandon(), 0)
-    if (code === 'TRYAGAIN' && this.watchdog.hasTimeLeft(call)) {
+    // A node that is importing the slot sends the call back if the ACL denies ASKING.
+    const mustWait = code === 'TRYAGAIN' || (code === 'MOVED' && call.isAsking)
+    if (mustWait && this.watchdog.hasTimeLeft(call)) {
       call.redirections = 0
       this.hold(call, TRY_AGAIN_MS)
       return true

@@ -266,7 +266,15 @@ describe('the command', { timeout: 120_000 }, () => {
     })
     expect(JSON.parse(stdout)).toMatchObject({ scanned: 2, findings: [], skipped: [] })
     expect(status).toBe(0)
-    await expect(run(secure.url)).rejects.toThrow('--tls-ca')
+    await expect(run(secure.url)).rejects.toThrow(/--tls-ca.*--tls-insecure/)
+    const withPassword = secure.url.replace('//', `//:${PASSWORD}@`)
+    for (const args of [
+      [withPassword, '--tls-insecure'],
+      [`${withPassword.replace('rediss', 'valkeys')}?ssl_cert_reqs=none&family=0&protocol=3`],
+    ]) {
+      const { stdout } = await stalebound(['audit', ...args, '--json', ...patient])
+      expect(JSON.parse(stdout).scanned).toBe(2)
+    }
     await expect(run(secure.url.replace('rediss', 'redis'))).rejects.toThrow('use rediss://')
   })
 

@@ -1,5 +1,4 @@
-import { readFileSync } from 'node:fs'
-import { createKeyspace, createLocks, createRateLimiter, createSessions } from 'stalebound'
+import { createKeyspace, createLocks, createSessions } from 'stalebound'
 import { redisStore } from 'stalebound/redis'
 import { ManualClock } from 'stalebound/testing'
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
@@ -7,6 +6,7 @@ import { connect } from '../support/clients.js'
 import { startRelay } from '../support/relay.js'
 import { HOST, type SingleServer, startRedis, until } from '../support/servers.js'
 import { about, code, HOUR, times } from './contracts/backend.js'
+import { exercises, patternsOn } from './exercises.js'
 
 let server: SingleServer
 const admin = () => server.nodes[0]!.admin
@@ -15,15 +15,6 @@ beforeAll(async () => {
 })
 beforeEach(() => server.flush())
 afterAll(() => server.stop())
-
-function patternsOn(store: any, ttl = '1h') {
-  return {
-    keys: createKeyspace({ store, prefix: 'tmp:' }),
-    limiter: (options = {}) => createRateLimiter({ store, name: 'api', limit: 5, per: ttl, ...options }),
-    locks: createLocks({ store, name: 'jobs', ttl }),
-    sessions: createSessions({ store, name: 'web', idle: ttl, absolute: ttl }),
-  }
-}
 
 async function open(target: any = server, client: any = 'url', timeout = '20s') {
   const { store, close } = await connect(target, client, { timeout })
@@ -37,49 +28,12 @@ async function throughRelay(client: string, timeout?: string) {
   return { relay, store: await open(relay, client, timeout) }
 }
 
-/** Runs every script and command that a pattern has. */
-const exercises = {
-  async keyspace({ keys }, ttl) {
-    for (const target of [keys, keys.hash('h')]) {
-      await target.set('a', '1', { ttl })
-      await target.set('a', '1', { keepTtl: true })
-      await target.get('a', { slide: ttl })
-      await target.increment('n', { ttl })
-      await target.persist('a')
-      await target.expire('a', ttl)
-      await target.expireAt('a', new Date(Date.now() + 100), 'GT')
-      await Promise.all([target.get('a'), target.ttlMs('a'), target.getAll?.()])
-      await target.delete('a')
-    }
-  },
-  async 'rate-limits'({ limiter }) {
-    for (const each of ['sliding', 'fixed', 'bucket'].map((algorithm) => limiter({ algorithm }))) {
-      for (const verb of ['consume', 'reset', 'consume', 'consume', 'refund', 'peek']) await each[verb]('k')
-    }
-  },
-  async locks({ locks }) {
-    const lock = await locks.acquire('k')
-    await lock.extend()
-    await lock.release()
-    await locks.tryAcquire('k')
-  },
-  async sessions({ sessions }) {
-    await sessions.createWithId('foreign', 1, { owner: 'ann' })
-    await sessions.update('foreign', 2, { owner: 'bob' })
-    await sessions.touch((await sessions.rotate('foreign')) ?? '')
-    await sessions.destroy('foreign')
-    await sessions.create(1, { owner: 'cy' })
-    await sessions.destroyAll('cy')
-  },
-}
-
 describe('what is in Redis', () => {
   test('every key has an expiry and a known prefix, and none is left in the end', async () => {
-    // A user's own client may resend, so the receipts are among the keys.
     const store = await open(server, 'ioredis')
     for (const exercise of Object.values(exercises)) await exercise(patternsOn(store), '1h')
     for (const key of await server.keys()) {
-      expect(key).toMatch(/^(tmp|sb-keyspace|sb-limit:api|sb-lock:jobs|sb-session:web):/)
+      expect(key).toMatch(/^(tmp|sb-limit:api|sb-lock:jobs|sb-session:web):/)
       const ttl = key === 'tmp:h' ? admin().call('hpttl', key, 'FIELDS', 1, 'n') : admin().pttl(key)
       expect(Number(await ttl), key).toBeGreaterThan(0)
     }
@@ -140,16 +94,6 @@ describe('what is in Redis', () => {
       await limiter.consume('k')
       expect(await admin().strlen('sb-limit:api:{0}:s1:100:k')).toBeLessThanOrEqual(3 + 21 * 18)
     }
-  })
-
-  test.each(Object.keys(exercises))('the ACL in docs/%s.md is enough', async (page) => {
-    const text = readFileSync(new URL(`../../docs/${page}.md`, import.meta.url), 'utf8')
-    const rules = /^~.*/m.exec(text)![0].split(' ')
-    await admin().call('acl', 'setuser', page, 'on', '>secret', ...rules)
-    const store = redisStore(`redis://${page}:secret@${HOST}:${server.port}`, { timeout: '20s' })
-    onTestFinished(() => store.close())
-    await admin().script('FLUSH')
-    await exercises[page](patternsOn(store), '1h')
   })
 })
 

@@ -31,3 +31,11 @@ test('sends although fake timers hold the tick back', async () => {
   expect(held).toHaveBeenCalledWith((batcher as any).onTick)
   expect(sent).toEqual([[1]])
 })
+
+test('caps a batch by bytes, and sends a larger item alone', async () => {
+  const sent: number[][] = []
+  const batcher = new Batcher<number>((items) => sent.push(items))
+  for (const kilobytes of [100, 101, 102, 900, 1, 2]) batcher.add(kilobytes, kilobytes * 1000)
+  await endOfTurn()
+  expect(sent).toEqual([[100, 101], [102], [900], [1, 2]])
+})

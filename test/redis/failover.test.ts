@@ -88,7 +88,37 @@ describe.concurrent('Cluster', () => {
   })
 })
 
+test.concurrent("one slot's calls run in order while it moves, and its scripts see no half of it", async (context) => {
+  const cluster = await startCluster()
+  const { store, close } = await connect(cluster, 'url', PATIENT)
+  context.onTestFinished(() => close().then(cluster.stop))
+  const append = { source: "redis.call('INCR', KEYS[2]) return redis.call('RPUSH', KEYS[1], ARGV[1])" }
+  const calls: Promise<unknown>[] = []
+  const send = () => calls.push(store.link.run(append, ['{m}list', '{m}count'], [String(calls.length)]))
+  const untilMore = (goal = calls.length + 100) => until('more calls were made', () => calls.length > goal)
+  const sender = setInterval(() => [send(), send(), send()], 1)
+  send()
+  await calls[0]
+  for (const _ of [1, 2, 3]) await cluster.migrateSlot(slotOf('{m}'), untilMore).then(() => untilMore())
+  clearInterval(sender)
+  context.expect(await Promise.all(calls)).toEqual(calls.map((_, i) => i + 1))
+})
+
 describe.concurrent('Sentinel', () => {
+  test('writes leave an old primary that still takes them', async (context) => {
+    const sentinel = await startSentinel()
+    const onEach = await connectAll(context, sentinel, PATIENT)
+    const portOf = async (link) =>
+      Number(/tcp_port:(\d+)/.exec(await link.command('k', 'info', ['server']))![1])
+    const [old, heir] = sentinel.nodes
+    await onEach(async ({ link }) => context.expect(await portOf(link)).toBe(old.port))
+    // The Sentinel can then neither demote the old primary nor close its connections.
+    await old.admin.acl('SETUSER', 'default', '-slaveof', '-replicaof', '-client|kill')
+    await sentinel.sentinels[0].admin.call('sentinel', 'failover', sentinel.name)
+    await onEach(({ link }) => until('it has moved', async () => (await portOf(link)) === heir.port))
+    context.expect(await old.isPrimary()).toBe(true)
+  })
+
   test.for(['running', 'dead'])(
     'calls and subscriptions move on from a %s primary',
     async (state, context) => {

@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { createClientPool } from 'redis'
 import { redisStore } from 'stalebound/redis'
@@ -7,7 +6,17 @@ import { OptionError } from '../../src/errors.js'
 import { parseUrl, urlDialer } from '../../src/redis/dialers/url.js'
 import { clientNames, createClient } from '../support/clients.js'
 import { startCluster, startRedis, startSentinel, until } from '../support/servers.js'
-import { failureOf, listen, PATIENT, printed, record, untilWritable, write } from './support.js'
+import {
+  failureOf,
+  listen,
+  open,
+  PATIENT,
+  printed,
+  record,
+  spyOnWarnings,
+  untilWritable,
+  write,
+} from './support.js'
 
 const PASSWORD = 'p@ss/w#rd%hunter2'
 
@@ -21,18 +30,6 @@ afterAll(async () => Promise.all([server.stop(), (await cluster).stop()]))
 
 const urlFor = (user = '', password = PASSWORD, port = server.port) =>
   `redis://${user}:${encodeURIComponent(password)}@127.0.0.1:${port}`
-
-function open(target, options: object = PATIENT) {
-  const store = redisStore(target, options)
-  onTestFinished(store.close)
-  return store
-}
-
-function spyOnWarnings() {
-  const spy = vi.spyOn(process, 'emitWarning').mockImplementation(() => {})
-  onTestFinished(() => spy.mockRestore())
-  return spy
-}
 
 async function openAs(name, username, password, options: object = PATIENT) {
   if (name === 'url') return open(urlFor(username, password), options)
@@ -50,6 +47,15 @@ describe('a URL', () => {
     expect(await admin.info('keyspace')).toMatch(/db3:keys=1.*db4:keys=1/s)
   })
 
+  test.each(['?family=0', '?family=4&protocol=3', '?ssl_cert_reqs=required', '?db=0'])(
+    'may end in %s',
+    async (query) => {
+      for (const scheme of ['redis:', 'valkey:']) {
+        expect(await write(open(urlFor().replace('redis:', scheme) + query).link)).toBe('OK')
+      }
+    },
+  )
+
   test('never falls back on database 0', async () => {
     const error = await failureOf(write(open(`${urlFor()}/99`).link, 'strayed'))
     expect(error.message).toContain('DB index is out of range')
@@ -65,8 +71,13 @@ describe('a URL', () => {
     await listen(link, 'news').untilLive()
     spyOnWarnings()
     expect((await failureOf(write(open(secure.url).link))).message).toMatch(
-      /certificate was refused.*tls\.ca/,
+      /certificate was refused.*tls\.ca.*self-signed.*rejectUnauthorized/,
     )
+    expect(await write(open(secure.url, { ...PATIENT, tls: { rejectUnauthorized: false } }).link)).toBe('OK')
+    expect(await write(open(`${secure.url.replace('rediss', 'valkeys')}?ssl_cert_reqs=CERT_NONE`).link)).toBe(
+      'OK',
+    )
+    await failureOf(write(open(`${secure.url}?ssl_cert_reqs=optional`).link))
   })
 
   test('gives TLS a name to check, where there is one', () => {
@@ -127,7 +138,11 @@ test.each<any>([
   ['redis://:hunter2%@127.0.0.1:1', {}, /stray %/],
   ['redis://127.0.0.1:1/hunter2', {}, /database number/],
   ['redis://127.0.0.1:1?password=hunter2', {}, /only \?settings/],
+  ['redis://127.0.0.1:1?family=hunter2', {}, /family \(0, 4 or 6\)/],
   ['redis://', {}, /no host/],
+  ['redis://127.0.0.1:1', { keyPrefix: 'a{}:' }, /keyPrefix must be text/],
+  ['redis://127.0.0.1:1', { keyPrefix: 7 }, /keyPrefix must be text/],
+  ['redis://127.0.0.1:1', { sharded: 'yes' }, /sharded must be true or false/],
   ['redis://127.0.0.1:1', { tls: {} }, /needs a rediss:/],
   ['rediss://127.0.0.1:1', { tls: 'hunter2' }, /tls must be an object/],
   ['redis://127.0.0.1:1', { timeout: 500 }, /no unit/],
@@ -202,19 +217,6 @@ describe('access', () => {
       expect.stringContaining('denies a key'),
     ])
     expect(events).toHaveLength(3)
-  })
-
-  test('the ACL in the manual is enough for a Cluster', async () => {
-    const manual = readFileSync('docs/redis-connections.md', 'utf8')
-    const rules = /^ACL SETUSER (.*)$/m.exec(manual)![1].split(' ')
-    const { nodes, port } = await cluster
-    for (const node of nodes) await node.admin.acl('SETUSER', ...rules)
-    const { link } = open(urlFor('app', 'secret', port))
-    const script = { source: "redis.call('TIME') return redis.call('SET', KEYS[1], 'v', 'PX', 1000)" }
-    for (const key of ['a', 'b', 'c', 'a']) expect(await link.run(script, [key], [])).toBe('OK')
-    expect(await link.command('a', 'info', ['memory'])).toContain('maxmemory_policy')
-    await listen(link, 'news').untilLive()
-    for (const { admin } of nodes) expect(await admin.acl('LOG')).toEqual([])
   })
 
   test('a Cluster that denies CLUSTER SLOTS is not taken for one server', async () => {

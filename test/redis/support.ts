@@ -1,5 +1,7 @@
 import { inspect } from 'node:util'
-import { expect } from 'vitest'
+import { createCache } from 'stalebound'
+import { redisStore } from 'stalebound/redis'
+import { expect, onTestFinished, vi } from 'vitest'
 import { StoreError } from '../../src/errors.js'
 import { connect } from '../support/clients.js'
 import { startRelay } from '../support/relay.js'
@@ -69,4 +71,37 @@ export function listen(link, channel: string) {
   const stop = link.subscribe(channel, (message) => heard.push(message))
   const untilLive = () => untilHeard((message) => link.command(channel, 'publish', [channel, message]), heard)
   return { heard, stop, untilLive }
+}
+
+export function spyOnWarnings() {
+  const spy = vi.spyOn(process, 'emitWarning').mockImplementation(() => {})
+  onTestFinished(() => spy.mockRestore())
+  return spy
+}
+
+/** A store that is closed when the test ends. */
+export function open(target, options: object = {}) {
+  const store = redisStore(target, { ...PATIENT, ...options })
+  onTestFinished(store.close)
+  return store
+}
+
+/** A resource whose loads are counted, in a cache that asks Redis at each read. */
+export function countedResource(store, load: (key: any) => unknown = (key) => `value of ${key}`) {
+  const cache = createCache({ store, namespace: 'shop', near: false })
+  onTestFinished(() => cache.close())
+  const counted = { loads: 0, cache }
+  const resource = cache.resource('item', {
+    maxStaleness: '1h',
+    tags: () => ['items'],
+    load: async (key: any) => ++counted.loads && load(key),
+  })
+  /** Reads until a read needs no load, so the value has reached Redis. */
+  const untilCached = (keys: unknown[]) =>
+    until('the values are cached', async () => {
+      const before = counted.loads
+      await resource.getMany(keys)
+      return counted.loads === before
+    })
+  return Object.assign(counted, { resource, untilCached })
 }

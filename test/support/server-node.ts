@@ -43,7 +43,7 @@ interface NodeOptions {
 }
 
 /** Kills the server once our end of the pipe closes, which happens however this process ends. */
-function startWatchdog(pid: number, folder: string): ChildProcess {
+export function startWatchdog(pid: number, folder: string): ChildProcess {
   const script = 'read line; kill -9 "$0"; rm -rf "$1"'
   return spawn('sh', ['-c', script, String(pid), folder], {
     detached: true,

@@ -31,7 +31,7 @@ interface ServerOptions {
 }
 
 /** The flavors that this machine can run. A missing one is skipped with a message, but is an error in CI. */
-export async function availableFlavors(): Promise<Flavor[]> {
+export async function availableFlavors(wanted = allFlavors): Promise<Flavor[]> {
   const check = (flavor: Flavor) =>
     serverCommand(flavor).then(
       () => [flavor],
@@ -41,7 +41,7 @@ export async function availableFlavors(): Promise<Flavor[]> {
         return []
       },
     )
-  return (await Promise.all(allFlavors.map(check))).flat()
+  return (await Promise.all(wanted.map(check))).flat()
 }
 
 export async function primariesOf(nodes: ServerNode[]): Promise<ServerNode[]> {

@@ -1,3 +1,5 @@
+import { luaScript } from '../../redis/script.js'
+
 /** Short, so that others take over within 2 s from a holder that died. Renewed while the load runs. */
 export const LEASE_MS = 1700
 export const FENCE_MS = 10_000
@@ -17,7 +19,7 @@ export const FORMAT = 'sb1'
  * KEYS: head, marks, log, then entries. ARGV[1]: channel, client id and any settings, separated by tabs.
  * The last argument is the request's number, which the rest of a script does not see.
  */
-export const HEAD_LUA = String.raw`
+export const HEAD_LUA = String.raw`${luaScript('').source}
 local HEAD, MARKS, LOG = KEYS[1], KEYS[2], KEYS[3]
 local request = table.remove(ARGV)
 local LOG_LENGTH, LOG_MS, SHORTEST_MEMORY_MS = 1024, 60000, 60000
@@ -26,9 +28,7 @@ local channel, client, settings = match(ARGV[1], '^([^\t]*)\t([^\t]*)\t?(.*)')
 
 local function int(number) return string.format('%d', number) end
 
-local time = redis.call('TIME')
 local nowMicros = time[1] * 1000000 + time[2]
-local now = math.floor(nowMicros / 1000)
 
 local stored = redis.call('MGET', unpack(KEYS))
 local epoch, seq, lastClear, lastTag, longestLife
