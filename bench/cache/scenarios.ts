@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createCache } from '../../src/index.js'
-import { redisStore } from '../../src/redis/index.js'
+import { redisStore } from '../../src/redis.js'
 import { seededRandom } from '../../src/simulate/random.js'
 import { startRelay } from '../../test/support/relay.js'
 import type { SingleServer } from '../../test/support/servers.js'

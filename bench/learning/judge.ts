@@ -42,7 +42,12 @@ export async function runCache(
 ) {
   const clock = new ManualClock(0)
   let version = 0
-  const resource = createCache({ clock, random: seededRandom(1) }).resource('key', {
+  const background: Promise<unknown>[] = []
+  const resource = createCache({
+    clock,
+    random: seededRandom(1),
+    waitUntil: (work) => background.push(work),
+  }).resource('key', {
     maxStaleness: { milliseconds: budgetMs },
     load: (_key: number) => version,
     ttl,
@@ -53,6 +58,8 @@ export async function runCache(
     clock.moveTo(time)
     version = reads.versions[i] as number
     const isStale = (await resource.get(reads.keys[i] as number)) === version ? 0 : 1
+    // Loads take no time here, so one in the background must end before the clock moves.
+    if (background.length > 0) await background.pop()
     staleReads += isStale
     if (time < lateFromMs) continue
     late.reads++

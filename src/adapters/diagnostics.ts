@@ -15,6 +15,7 @@ const PUBLISHED = {
   clear: true,
   'bad-entry': true,
   oversized: true,
+  'fence-expired': true,
   'store-error': true,
   'store-down': true,
   'store-up': true,

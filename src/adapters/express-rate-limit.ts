@@ -1,5 +1,5 @@
+import { hash } from 'node:crypto'
 import type { ClientRateLimitInfo, Store } from 'express-rate-limit'
-import { MAX_KEY_LENGTH } from '../cache/keys.js'
 import { ignore } from '../ignore.js'
 import {
   createRateLimiter,
@@ -10,8 +10,10 @@ import {
   UnsupportedError,
 } from '../index.js'
 import { checkChoice, checkOptionNames, describe } from '../options.js'
-import { digest } from '../patterns/secrets.js'
 import { systemClock, wallNow } from '../time/clock.js'
+
+/** The longest key that a limiter takes. */
+const MAX_KEY_LENGTH = 16_000
 
 /** The options of `rateLimitStore`. */
 export interface RateLimitStoreOptions extends PatternOptions {
@@ -29,7 +31,7 @@ const LONGEST_WINDOW_MS = 36_500 * 86_400_000
 /** A `keyGenerator` may give anything, such as `undefined` or an ObjectId. rate-limit-redis counts it as text too. */
 function toKey(key: unknown): string {
   const text = String(key)
-  return text.length > MAX_KEY_LENGTH ? digest(text) : text
+  return text.length > MAX_KEY_LENGTH ? hash('sha256', text, 'base64url') : text
 }
 
 /** It may be text, straight from the environment. */

@@ -1,4 +1,4 @@
-import { POLICY_FACTS, type PolicyFacts, type PolicyOptions } from '../cache/apply-policy.js'
+import { POLICY_FACTS, type PolicyFacts, type PolicyOptions } from '../cache/settings/policy.js'
 import { EVICTION_POLICIES } from '../config/eviction-policies.js'
 import { checkFacts } from '../config/facts.js'
 import { OptionError } from '../errors.js'

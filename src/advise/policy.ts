@@ -1,4 +1,4 @@
-import { POLICY_FACTS, type Policy, resolveResource } from '../cache/apply-policy.js'
+import { POLICY_FACTS, type Policy, resolveResource } from '../cache/settings/policy.js'
 import { ADVISED_OPTIONS } from './facts.js'
 import { type Advice, advise } from './index.js'
 

@@ -1,4 +1,4 @@
-import type { Policy } from '../cache/apply-policy.js'
+import type { Policy } from '../cache/settings/policy.js'
 import { Forecast } from './forecast.js'
 import { type KeyRule, KeyRules } from './key-rules.js'
 import { KeyStats } from './key-stats.js'

@@ -1,4 +1,4 @@
-import type { Policy } from '../cache/apply-policy.js'
+import type { Policy } from '../cache/settings/policy.js'
 import type { Target } from '../redis/dial.js'
 import { systemClock, wallNow } from '../time/clock.js'
 import { Census, type Group } from './census.js'

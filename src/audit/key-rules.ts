@@ -1,5 +1,5 @@
-import { type Policy, resolveResource } from '../cache/apply-policy.js'
-import { FENCE_MS, LEASE_MS } from '../cache/redis/lua-head.js'
+import { FENCE_MS, LEASE_MS } from '../backends/redis/limits.js'
+import { type Policy, resolveResource } from '../cache/settings/policy.js'
 import { escapeName } from '../redis/keys.js'
 import { parseDuration } from '../time/duration.js'
 
@@ -123,7 +123,7 @@ export class KeyRules {
     if (namespace === undefined) return undefined
     const partition = `sb:${namespace}:{*}`
     if (colon) return this.ownRule(`${partition}:${resource}:*`, 'entries', resource)
-    const isMetadata = resource === undefined || resource === 'marks' || resource === 'log'
+    const isMetadata = resource === undefined || ['state', 'marks', 'log'].includes(resource)
     return isMetadata
       ? this.ownRule(resource ? `${partition}:${resource}` : partition, 'metadata')
       : undefined

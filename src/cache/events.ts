@@ -1,3 +1,4 @@
+import type { WarningCode } from '../backends/backend.js'
 import { OptionError } from '../errors.js'
 import { callListener } from '../listeners.js'
 import { checkFunction, describe, suggest } from '../options.js'
@@ -36,6 +37,9 @@ export type CacheEvent =
   | (AboutKey & { readonly type: 'bad-entry' })
   /** A value reached its callers, but was too large to cache. */
   | (AboutKey & { readonly type: 'oversized'; readonly bytes: number; readonly limitBytes: number })
+  /** A write's `change` had not settled after ten minutes, so its key is no longer fenced. */
+  | (AboutKey & { readonly type: 'fence-expired' })
+  | { readonly type: 'warning'; readonly code: WarningCode; readonly message: string }
   | StoreEvent
 
 /** The event of one type. */
@@ -59,12 +63,29 @@ export class Events {
     clear: undefined,
     'bad-entry': undefined,
     oversized: undefined,
+    'fence-expired': undefined,
     'store-error': undefined,
     'store-down': undefined,
     'store-up': undefined,
     warning: undefined,
   }
   private readonly listeners = new Map<string, { listener: Listener }[]>()
+  private readonly warnedOf = new Set<string>()
+
+  /** Once for each code. With no listener, it is a process warning. */
+  warn(code: WarningCode, message: string): void {
+    if (this.warnedOf.has(code)) return
+    this.warnedOf.add(code)
+    if (this.emit.warning) this.emit.warning({ type: 'warning', code, message })
+    else process.emitWarning(message, { type: 'StaleboundWarning', code })
+  }
+
+  /** Returns whether anybody was listening. */
+  relay(event: StoreEvent): boolean {
+    const emit = this.emit[event.type]
+    emit?.(event as never)
+    return emit !== undefined
+  }
 
   on(type: CacheEvent['type'], listener: Listener): () => void {
     if (!Object.hasOwn(this.emit, type)) {

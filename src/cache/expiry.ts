@@ -1,13 +1,15 @@
+import type { Found } from '../backends/backend.js'
 import { OptionError } from '../errors.js'
-import { ExpiringTable, type TableKey } from '../memory/table.js'
+import { ExpiringMap } from '../memory/expiring-map.js'
+import type { TableKey } from '../memory/table.js'
 import { describeKind } from '../options.js'
-import { HeatStrategy } from '../policy/heat.js'
-import { LearnedStrategy } from '../policy/learned/strategy.js'
-import { Leveller } from '../policy/levelling.js'
-import type { Tracker, TtlStrategy } from '../policy/strategy.js'
 import type { Clock } from '../time/clock.js'
 import { parseLifetime } from '../time/duration.js'
-import type { Settings } from './settings.js'
+import { HeatStrategy } from '../ttl/heat.js'
+import { LearnedStrategy } from '../ttl/learned/strategy.js'
+import { Leveller } from '../ttl/levelling.js'
+import type { Tracker, TtlStrategy } from '../ttl/strategy.js'
+import type { Settings } from './settings/resource.js'
 import type { Snapshot } from './snapshot.js'
 
 /** A refresh starts this many load times before the expiry, so that it ends in time even if it is slower. */
@@ -18,8 +20,8 @@ const TRACKER_LIFE_IN_BUDGETS = 24
 /** Decides when each loaded value expires: the `ttl` option, capped by the budget, then jitter. */
 export class Expiry {
   readonly strategy: TtlStrategy | undefined
-  readonly longestTtlMs: number
-  private readonly trackers: ExpiringTable<Tracker> | undefined
+  private readonly longestTtlMs: number
+  private readonly trackers: ExpiringMap<Tracker> | undefined
   private readonly leveller: Leveller
 
   constructor(
@@ -34,7 +36,7 @@ export class Expiry {
     if (ttl.strategy === 'learned') this.strategy = new LearnedStrategy(ttl, budgetMs, random, clock.now())
     // With `maxBytes`, nothing else bounds the number of keys.
     const maxTrackers = settings.maxBytes === undefined ? maxEntries : Math.min(maxEntries, 100_000)
-    this.trackers = this.strategy && new ExpiringTable({ clock, maxEntries: maxTrackers, whenFull: 'evict' })
+    this.trackers = this.strategy && new ExpiringMap({ clock, maxEntries: maxTrackers, whenFull: 'evict' })
   }
 
   /** What the strategy knows about the key, if anything. */
@@ -75,11 +77,10 @@ export class Expiry {
     const chosenMs = Math.min(leftMs, tracker ? tracker.ttlMs(now) : this.plainTtlMs(value, arg))
     const ttlMs = this.jittered(since + inheritedMs, chosenMs, now)
     snapshot.expiresAt = since + Math.min(inheritedMs + ttlMs, this.settings.budgetMs)
-    snapshot.leadMs = Math.floor(Math.min(loadMs * LEAD_IN_LOAD_TIMES, ttlMs / 2))
+    snapshot.leadMs = this.leadWithin(loadMs * LEAD_IN_LOAD_TIMES, ttlMs)
     if (tracker === undefined) return
     snapshot.tracker = tracker
     tracker.keptShare = ttlMs / chosenMs
-    tracker.inheritedMs = inheritedMs
     // The strategy is asked again on later reads, and may extend its TTL as far as this.
     snapshot.expiresAt =
       since + Math.min(inheritedMs + Math.ceil(leftMs * tracker.keptShare), this.settings.budgetMs)
@@ -90,18 +91,20 @@ export class Expiry {
     return tracker ? `${tracker.keptShare.toFixed(4)} ${tracker.note()}` : ''
   }
 
-  /** Takes in a value from Redis, with the note that its loader left. */
-  adopt(snapshot: Snapshot, key: TableKey, note: string, now: number): void {
+  /** Sets the expiry of a value from the backend. Whoever stored it may have had a larger budget. */
+  adopt(snapshot: Snapshot, key: TableKey, { expiresAt, leadMs, note }: Found, now: number): void {
+    const longestMs = Math.min(snapshot.inheritedMs + this.longestTtlMs, this.settings.budgetMs)
+    snapshot.expiresAt = Math.min(expiresAt, snapshot.since + longestMs)
+    snapshot.leadMs = this.leadWithin(leadMs, this.longestTtlMs)
     const tracker = this.known(key, now) ?? this.track(key, now)
     if (tracker === undefined) return
     tracker.keptShare = Math.min(1, Number.parseFloat(note) || 1)
-    tracker.inheritedMs = snapshot.inheritedMs
     tracker.adopt(note.slice(note.indexOf(' ') + 1), snapshot.since, now)
     snapshot.tracker = tracker
   }
 
-  clear(): void {
-    this.trackers?.clear()
+  private leadWithin(wantedMs: number, ttlMs: number): number {
+    return this.settings.refreshAhead ? Math.floor(Math.min(wantedMs, ttlMs / 2)) : 0
   }
 
   private jittered(since: number, ttlMs: number, now: number): number {

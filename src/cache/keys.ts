@@ -1,25 +1,15 @@
 import { KeyError } from '../errors.js'
-import type { TableKey } from '../memory/table.js'
+import { keyFromText, type TableKey } from '../memory/key-index.js'
 import { describe, describeKind } from '../options.js'
 
 export const MAX_KEY_LENGTH = 16_000
 const MAX_TAG_LENGTH = 1000
 export const MAX_TAGS = 1000
-/** Stands for every tag. A user's tag is never empty. */
-export const ANY_TAG = ''
 const MAX_BATCH_KEYS = 100_000
-
-function fromText(text: string): TableKey {
-  if (text.length > 10) return text
-  const first = text.charCodeAt(0)
-  if (first > 57 || first < 48) return text
-  const number = Number(text) | 0
-  return number >= 0 && String(number) === text ? number : text
-}
 
 /** One spelling for each key: `42`, `42n` and `'42'` all become the number, which is the fastest to look up. */
 export function toTableKey(owner: string, key: unknown): TableKey {
-  if (typeof key === 'string' && key.length <= MAX_KEY_LENGTH) return fromText(key)
+  if (typeof key === 'string' && key.length <= MAX_KEY_LENGTH) return keyFromText(key)
   if (typeof key === 'number' && key === (key & 0x7fff_ffff)) return key | 0
   return unusualKey(owner, key)
 }
@@ -35,6 +25,28 @@ function unusualKey(owner: string, key: unknown): TableKey {
   throw new KeyError(
     `${owner}: a key must be a string, a finite number or a bigint, got ${describe(key)}.${fix}`,
   )
+}
+
+/** What turns a resource's arguments into keys. */
+export interface Keying {
+  readonly owner: string
+  readonly key: ((arg: unknown) => unknown) | undefined
+}
+
+export function keyOf({ owner, key }: Keying, arg: unknown): TableKey {
+  if (key === undefined) return toTableKey(owner, arg)
+  const text = key(arg)
+  if (typeof text === 'string' || typeof text === 'number') return toTableKey(owner, text)
+  throw new KeyError(`${owner}: the \`key\` option must return a string, got ${describe(text)}.`)
+}
+
+/** False if the caller has since changed the object that it passed as the key. */
+export function stillHasKey(keying: Keying, arg: unknown, key: TableKey): boolean {
+  try {
+    return typeof arg !== 'object' || keyOf(keying, arg) === key
+  } catch {
+    return false
+  }
 }
 
 export function checkKeyList(owner: string, keys: unknown): void {

@@ -73,6 +73,10 @@ export class Meter {
     this.emit.oversized?.({ type: 'oversized', ...this.about(key), bytes, limitBytes })
   }
 
+  fenceExpired(key: TableKey): void {
+    this.emit['fence-expired']?.({ type: 'fence-expired', ...this.about(key) })
+  }
+
   private about(key: TableKey) {
     return { resource: this.resource, key: String(key) }
   }

@@ -1,8 +1,8 @@
-import type { Store } from '../store.js'
+import type { CacheStore } from '../backends/backend.js'
 import type { Clock } from '../time/clock.js'
 import type { Duration } from '../time/duration.js'
-import type { Policy } from './apply-policy.js'
-import type { Resource } from './types.js'
+import type { Policy } from './settings/policy.js'
+import type { LoadContext } from './types.js'
 
 /** What can be a key without the `key` option. `42`, `42n` and `'42'` are one key. */
 export type Key = string | number | bigint
@@ -10,13 +10,15 @@ export type Key = string | number | bigint
 /** The options of `createCache`. */
 export interface CacheOptions {
   /** Where entries live. Default: `memoryStore()`. */
-  store?: Store | undefined
+  store?: CacheStore | undefined
   /** Keeps this application's entries apart from others' in the store. Required on Redis. */
   namespace?: string | undefined
   /** Whether to keep in-process copies of Redis entries. Default: true. */
   near?: boolean | undefined
   /** How long a near copy may outlive another instance's invalidation, at worst. Default: `'1s'`. */
   maxInvalidationLag?: Duration | undefined
+  /** Whether bounded entries outlive a restart or failover of Redis, which can undo invalidations. Default: `'drop'`. */
+  afterFailover?: 'drop' | 'keep' | undefined
   /** Resource options by name, from `loadPolicy` in `stalebound/config`. */
   policy?: Policy | undefined
   /** The source of time. Default: the real one. */
@@ -25,16 +27,6 @@ export interface CacheOptions {
   random?: (() => number) | undefined
   /** Is handed all background work, so that a serverless host does not freeze it half done. */
   waitUntil?: ((work: Promise<unknown>) => void) | undefined
-}
-
-/** The second argument of `load` and `loadMany`. */
-export interface LoadContext {
-  /** Aborts when `loadTimeout` has passed. */
-  readonly signal: AbortSignal
-  /** Reads another resource within this one's budget, and passes its age, lag, `stale` and tags on to this entry. */
-  readonly read: <Arg, Value>(resource: Resource<Arg, Value>, key: NoInfer<Arg>) => Promise<Value>
-  /** Says that what was loaded was already this old, as by an HTTP `Age` header. */
-  readonly aged: (duration: Duration) => void
 }
 
 /** A TTL that grows while a key is busy, up to the budget. */
@@ -115,11 +107,3 @@ export interface ResourceOptions<Arg, Value, Freeze extends boolean = true> {
 }
 
 type LoadedMany<Arg, Value> = ReadonlyMap<Arg | Key, Value>
-
-/** The options of one read. */
-export interface ReadOptions {
-  /** A tighter bound for this call. It never widens the resource's, and it rules out `staleIfError`. */
-  maxStaleness?: Duration | undefined
-  /** Ends this caller's wait. The load goes on for the others. */
-  signal?: AbortSignal | undefined
-}

@@ -1,151 +1,161 @@
 import { OptionError } from '../errors.js'
-import { mapKey } from '../memory/hash.js'
+import { mapKey } from '../memory/key-index.js'
 import type { TableKey } from '../memory/table.js'
 import { checkFunction, checkOptionNames } from '../options.js'
+import type { Clock } from '../time/clock.js'
 import { formatDuration, parseLifetime } from '../time/duration.js'
-import { abortable, checkSignal } from './abort.js'
-import { Gathering } from './caller.js'
-import type { Core } from './core.js'
-import type { Entries } from './entries.js'
-import { checkKeyList } from './keys.js'
-import { CORE } from './load.js'
-import { LoadBatch } from './load-batch.js'
-import type { ReadOptions } from './options.js'
-import { type Answer, Read, type Terms } from './read.js'
-import { explain, statsOf } from './status.js'
-import type { Entry, Explanation, Resource, ResourceStats } from './types.js'
+import { checkKeyList, keyOf } from './keys.js'
+import type { Copies, Copy } from './local/copies.js'
+import type { Meter } from './meter.js'
+import { abortable, checkSignal } from './read/abort.js'
+import { INNER, type Inner } from './read/load.js'
+import type { LoadBatch } from './read/load-batch.js'
+import type { Reader } from './read/reader.js'
+import { Request, type Terms } from './read/request.js'
+import type { Settings } from './settings/resource.js'
+import type { Snapshot } from './snapshot.js'
+import type { Status } from './status.js'
+import type { Entry, Explanation, ReadOptions, Resource, ResourceStats } from './types.js'
+import type { Writer } from './write/writer.js'
 
 const READ_OPTION_NAMES = ['maxStaleness', 'signal'] satisfies (keyof ReadOptions)[]
 const DONE = Promise.resolve()
 
-/** A resource's public methods, and the hit path, which allocates nothing. */
+/** A resource's public methods, and the synchronous hit. */
 export class CachedResource implements Resource<unknown, unknown> {
   readonly name: string
-  readonly #core: Core
-  readonly #table: Entries['table']
+  // Truly private, so that logging a resource prints no cached value.
+  readonly #settings: Settings
+  readonly #clock: Clock
+  readonly #copies: Copies
+  readonly #reader: Reader
+  readonly #writer: Writer
+  readonly #status: Status
+  readonly #meter: Meter
+  readonly #checkOpen: () => void
 
-  constructor(core: Core) {
-    this.name = core.settings.name
-    this.#core = core
-    this.#table = core.entries.table
+  constructor(
+    settings: Settings,
+    clock: Clock,
+    copies: Copies,
+    reader: Reader,
+    writer: Writer,
+    status: Status,
+    meter: Meter,
+    checkOpen: () => void,
+  ) {
+    this.name = settings.name
+    this.#settings = settings
+    this.#clock = clock
+    this.#copies = copies
+    this.#reader = reader
+    this.#writer = writer
+    this.#status = status
+    this.#meter = meter
+    this.#checkOpen = checkOpen
   }
 
-  get [CORE](): Core {
-    return this.#core
+  get [INNER](): Inner {
+    const read = async (arg: unknown, terms: Terms) => {
+      const request = this.#request(arg, keyOf(this.#settings, arg), terms, this.#clock.now())
+      await this.#reader.read(request, undefined, true)
+      return request
+    }
+    return { settings: this.#settings, clock: this.#clock, read }
   }
 
   get(arg: unknown, options?: ReadOptions): Promise<unknown> {
-    const core = this.#core
-    const table = this.#table
     try {
-      const key = core.keyOf(arg)
-      const terms = options === undefined ? core.terms : this.#termsOf(options)
-      // The clock is read while the processor is still fetching the row.
-      const isPresent = table.seek(key)
-      const now = core.clock.now()
-      const ageMs = isPresent ? this.#hitAge(now, terms) : -1
-      if (ageMs < 0) return abortable(core.reader.read(arg, key, terms, now, !isPresent), options?.signal)
-      const value = table.resolved()
-      this.#countHit(arg, key, ageMs, now, undefined)
-      return value
+      const key = keyOf(this.#settings, arg)
+      const terms = this.#termsOf(options)
+      const copy = this.#copies.table.row(key)
+      const now = this.#clock.now()
+      if (copy !== undefined && this.#hits(copy, arg, terms, now, undefined))
+        return Promise.resolve(copy.value)
+      const reading = this.#reader.read(this.#request(arg, key, terms, now), undefined, copy !== undefined)
+      return abortable(reading, options?.signal)
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
   async getEntry(arg: unknown, options?: ReadOptions): Promise<Entry<unknown>> {
-    const core = this.#core
-    const key = core.keyOf(arg)
-    const terms = options === undefined ? core.terms : this.#termsOf(options)
-    const now = core.clock.now()
-    const isPresent = this.#table.seek(key)
-    const hitAgeMs = isPresent ? this.#hitAge(now, terms) : -1
-    if (hitAgeMs >= 0) {
-      const { value } = this.#table
-      this.#countHit(arg, key, hitAgeMs, now, undefined)
-      return this.#marked({
-        value,
-        ageMs: hitAgeMs,
-        remainingMs: terms.budgetMs - hitAgeMs,
-        source: 'memory',
-        stale: false,
-      })
+    const key = keyOf(this.#settings, arg)
+    const terms = this.#termsOf(options)
+    const copy = this.#copies.table.row(key)
+    const now = this.#clock.now()
+    if (copy !== undefined && this.#hits(copy, arg, terms, now, undefined)) {
+      return this.#entry(copy.value, now - copy.since, terms, 'memory', false)
     }
-    const { budgetMs, fallbackAgeMs } = terms
-    const reading = core.reader.read(
-      arg,
-      key,
-      { budgetMs, fallbackAgeMs, isNested: false, wantsAnswer: true },
-      now,
-      !isPresent,
-    )
-    const { snapshot, source, isStale } = (await abortable(reading, options?.signal)) as Answer
-    const ageMs = Math.max(0, core.clock.now() - snapshot.since)
-    const remainingMs = isStale ? 0 : Math.max(0, terms.budgetMs - ageMs)
-    return this.#marked({ value: snapshot.value, ageMs, remainingMs, source, stale: isStale })
+    const request = this.#request(arg, key, terms, now)
+    const value = await abortable(this.#reader.read(request, undefined, copy !== undefined), options?.signal)
+    const ageMs = Math.max(0, this.#clock.now() - (request.snapshot as Snapshot).since)
+    return this.#entry(value, ageMs, terms, request.source, request.isStale)
   }
 
   async getMany(args: readonly unknown[], options?: ReadOptions): Promise<unknown[]> {
-    const core = this.#core
     const keys = this.#keysOf(args)
-    const terms = options === undefined ? core.terms : this.#termsOf(options)
-    const now = core.clock.now()
-    const batch = core.settings.loadMany && new LoadBatch(core.source)
+    const terms = this.#termsOf(options)
+    const now = this.#clock.now()
+    const batch = this.#reader.newBatch()
     const values = new Array<unknown>(keys.length)
-    let gathering: Gathering | undefined
+    const readings: Promise<unknown>[] = []
+    const positions: number[] = []
     for (let i = 0; i < keys.length; i++) {
       const key = keys[i] as TableKey
-      const isPresent = this.#table.seek(key)
-      const ageMs = isPresent ? this.#hitAge(now, terms) : -1
-      if (ageMs >= 0) {
-        values[i] = this.#table.value
-        this.#countHit(args[i], key, ageMs, now, batch)
+      const copy = this.#copies.table.row(key)
+      if (copy !== undefined && this.#hits(copy, args[i], terms, now, batch)) {
+        values[i] = copy.value
       } else {
-        gathering ??= new Gathering(values, batch)
-        core.reader.start(new Read(core.shared, args[i], key, terms, now, gathering, i), now, !isPresent)
+        const request = new Request(args[i], key, terms, now, this.#clock)
+        batch?.expect(request)
+        readings.push(this.#reader.read(request, batch, copy !== undefined))
+        positions.push(i)
       }
     }
-    if (gathering) await abortable(gathering.complete(), options?.signal)
+    if (readings.length === 0) return values
+    const read = await abortable(Promise.all(readings), options?.signal)
+    for (let i = 0; i < read.length; i++) values[positions[i] as number] = read[i]
     return values
   }
 
   invalidate(arg: unknown): Promise<void> {
     try {
-      return this.#core.writer.invalidate([this.#keyOf(arg)]) ?? DONE
+      return this.#writer.invalidate([this.#keyOf(arg)]) ?? DONE
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
   async invalidateMany(args: readonly unknown[]): Promise<void> {
-    await this.#core.writer.invalidate(this.#distinctKeysOf(args))
+    await this.#writer.invalidate(this.#distinctKeysOf(args))
   }
 
   async clear(): Promise<void> {
-    this.#core.shared.checkOpen()
-    await this.#core.writer.clear()
+    this.#checkOpen()
+    await this.#writer.clear()
   }
 
   write<Result>(arg: unknown, change: () => Result | PromiseLike<Result>): Promise<Result> {
     try {
-      return this.#core.writer.write([this.#keyOf(arg)], this.#checkChange(change))
+      return this.#writer.write([this.#keyOf(arg)], this.#checkChange(change))
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
   async writeMany<Result>(args: readonly unknown[], change: () => Result | PromiseLike<Result>) {
-    return await this.#core.writer.write(this.#distinctKeysOf(args), this.#checkChange(change))
+    return await this.#writer.write(this.#distinctKeysOf(args), this.#checkChange(change))
   }
 
   async writeThrough<Result>(arg: unknown, change: () => Result | PromiseLike<Result>): Promise<Result> {
-    return await this.#core.writer.writeThrough(this.#keyOf(arg), arg, this.#checkChange(change))
+    return await this.#writer.write([this.#keyOf(arg)], this.#checkChange(change), { arg })
   }
 
   set(arg: unknown, value: unknown): Promise<void> {
-    const { isStrong, owner } = this.#core.settings
+    const { isStrong, owner } = this.#settings
     try {
-      if (!isStrong) return this.#core.writer.set(this.#keyOf(arg), arg, value) ?? DONE
+      if (!isStrong) return this.#writer.set(this.#keyOf(arg), arg, value) ?? DONE
       throw new OptionError(
         `${owner}: a strong resource refuses set(). Change the source inside writeThrough().`,
       )
@@ -155,59 +165,64 @@ export class CachedResource implements Resource<unknown, unknown> {
   }
 
   stats(): ResourceStats {
-    return statsOf(this.#core)
+    return this.#status.stats()
   }
 
   explain(arg: unknown): Explanation {
-    return explain(this.#core, arg)
+    return this.#status.explain(arg)
   }
 
-  /** The selected entry's age, if it can be served with nothing more to decide. Else -1. */
-  #hitAge(now: number, terms: Terms): number {
-    const ageMs = this.#table.useIfFresh(now, terms.budgetMs)
-    const details = this.#table.extra
-    return details === undefined || this.#core.entries.isUntroubled(details, now) ? ageMs : -1
+  /** Whether the copy can be served with nothing more to decide. If so, the hit is counted. */
+  #hits(copy: Copy, arg: unknown, terms: Terms, now: number, batch: LoadBatch | undefined): boolean {
+    const ageMs = now - copy.since
+    if (now >= copy.freshUntil || ageMs >= terms.budgetMs || !this.#copies.use(copy, now)) return false
+    const { key, snapshot } = copy
+    const wantsCheck = snapshot?.tracker?.hit(ageMs, now)
+    this.#meter.hit(key, 'memory', ageMs)
+    if (snapshot && wantsCheck) this.#reader.refresh(arg, key, snapshot, batch, now)
+    return true
   }
 
-  /** Comes after the selected entry has been read, since listeners may use the table. */
-  #countHit(arg: unknown, key: TableKey, ageMs: number, now: number, batch: LoadBatch | undefined): void {
-    const core = this.#core
-    const toCheck = this.#table.extra?.tracker?.hit(ageMs, now) && core.entries.find(key, now)
-    core.meter.hit(key, 'memory', ageMs)
-    if (toCheck) core.reader.refresh(arg, key, toCheck, batch?.refreshes, now)
+  #request(arg: unknown, key: TableKey, terms: Terms, now: number): Request {
+    this.#checkOpen()
+    return new Request(arg, key, terms, now, this.#clock)
   }
 
-  #marked(entry: Entry<unknown>): Entry<unknown> {
-    if (this.#core.settings.isStrong) entry.strong = true
+  #entry(value: unknown, ageMs: number, terms: Terms, source: Request['source'], stale: boolean) {
+    const remainingMs = stale ? 0 : Math.max(0, terms.budgetMs - ageMs)
+    const entry: Entry<unknown> = { value, ageMs, remainingMs, source, stale }
+    if (this.#settings.isStrong) entry.strong = true
     return entry
   }
 
-  #termsOf(options: ReadOptions): Terms {
-    const { settings, terms } = this.#core
-    const { owner, lagMs, budgetMs } = settings
+  #termsOf(options: ReadOptions | undefined): Terms {
+    return options === undefined ? this.#settings.terms : this.#checkedTermsOf(options)
+  }
+
+  #checkedTermsOf(options: ReadOptions): Terms {
+    const { owner, lagMs, budgetMs, terms, maxStalenessLabel } = this.#settings
     checkOptionNames(owner, options, READ_OPTION_NAMES)
     checkSignal(owner, options.signal)
     if (options.maxStaleness === undefined) return terms
-    const askedMs = parseLifetime(settings.maxStalenessLabel, options.maxStaleness) - lagMs
+    const askedMs = parseLifetime(maxStalenessLabel, options.maxStaleness) - lagMs
     if (askedMs <= 0) {
       throw new OptionError(
         `${owner}: this call's maxStaleness must be more than the lag of ${formatDuration(lagMs)}.`,
       )
     }
-    return { budgetMs: Math.min(askedMs, budgetMs), fallbackAgeMs: 0, isNested: false, wantsAnswer: false }
+    return { budgetMs: Math.min(askedMs, budgetMs), fallbackAgeMs: 0, isNested: false }
   }
 
   #keyOf(arg: unknown): TableKey {
-    this.#core.shared.checkOpen()
-    return this.#core.keyOf(arg)
+    this.#checkOpen()
+    return keyOf(this.#settings, arg)
   }
 
   #keysOf(args: readonly unknown[]): TableKey[] {
-    const core = this.#core
-    core.shared.checkOpen()
-    checkKeyList(core.settings.owner, args)
+    this.#checkOpen()
+    checkKeyList(this.#settings.owner, args)
     const keys = new Array<TableKey>(args.length)
-    for (let i = 0; i < args.length; i++) keys[i] = core.keyOf(args[i])
+    for (let i = 0; i < args.length; i++) keys[i] = keyOf(this.#settings, args[i])
     return keys
   }
 
@@ -219,6 +234,6 @@ export class CachedResource implements Resource<unknown, unknown> {
   #checkChange<Change>(change: Change): Change {
     return typeof change === 'function'
       ? change
-      : checkFunction(`${this.#core.settings.owner}: a write's change`, change)
+      : checkFunction(`${this.#settings.owner}: a write's change`, change)
   }
 }

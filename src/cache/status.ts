@@ -1,26 +1,11 @@
+import type { Clock } from '../time/clock.js'
 import { formatDuration } from '../time/duration.js'
-import type { Core } from './core.js'
+import type { Expiry } from './expiry.js'
+import { keyOf } from './keys.js'
+import type { Copies } from './local/copies.js'
+import type { Meter } from './meter.js'
+import type { Settings } from './settings/resource.js'
 import type { Explanation, ResourceStats } from './types.js'
-
-export function statsOf({ meter, entries, expiry, clock }: Core): ResourceStats {
-  const { hits, misses, loads, loadErrors, refreshes, evictions, staleServed, oldestAgeServedMs } = meter
-  const estimate = expiry.strategy?.staleEstimate(clock.now())
-  return {
-    hits,
-    misses,
-    hitRatio: hits / (hits + misses || 1),
-    loads,
-    loadErrors,
-    refreshes,
-    evictions,
-    staleServed,
-    oldestAgeServedMs,
-    entries: entries.table.size,
-    bytes: entries.table.bytes,
-    estimatedStaleRatio: estimate?.ratio,
-    staleRatioDoubt: estimate?.doubt,
-  }
-}
 
 function summarize(facts: Omit<Explanation, 'summary'>): string {
   const { strategy, chosenTtlMs, entry, estimates, staleRatio } = facts
@@ -46,35 +31,67 @@ function summarize(facts: Omit<Explanation, 'summary'>): string {
   return sentences.join(' ')
 }
 
-export function explain(core: Core, arg: unknown): Explanation {
-  const { settings, expiry, entries } = core
-  const { maxStalenessMs, lagMs, budgetMs, ttl, jitter } = settings
-  const key = core.keyOf(arg)
-  const now = core.clock.now()
-  const tracker = expiry.known(key, now)
-  const found = entries.find(key, now)
-  const snapshot = found && now < found.expiryBy(now) ? found : undefined
+/** Tells what this process knows about a resource. */
+export class Status {
+  constructor(
+    private readonly settings: Settings,
+    private readonly clock: Clock,
+    private readonly copies: Copies,
+    private readonly expiry: Expiry,
+    private readonly meter: Meter,
+  ) {}
 
-  let chosenTtlMs: number | undefined
-  if (expiry.strategy) chosenTtlMs = tracker?.ttlMs(now)
-  else if (snapshot || ttl.strategy !== 'function') chosenTtlMs = expiry.plainTtlMs(snapshot?.value, arg)
-  const ttlMs = snapshot ? snapshot.expiryBy(now) - snapshot.since : 0
-  const unshortenedMs = Math.min(budgetMs, (snapshot?.inheritedMs ?? 0) + (chosenTtlMs ?? 0))
-
-  const facts = {
-    maxStalenessMs,
-    lagMs,
-    budgetMs,
-    strategy: ttl.strategy,
-    chosenTtlMs,
-    jitter: typeof jitter === 'number' ? (`${Number((jitter * 100).toPrecision(10))}%` as const) : jitter,
-    entry: snapshot && {
-      ttlMs,
-      shortenedByMs: Math.max(0, unshortenedMs - ttlMs),
-      ageMs: now - snapshot.since,
-    },
-    estimates: tracker?.estimates(now),
-    staleRatio: expiry.strategy?.staleEstimate(now),
+  stats(): ResourceStats {
+    const { meter, copies, expiry, clock } = this
+    const { hits, misses, loads, loadErrors, refreshes, evictions, staleServed, oldestAgeServedMs } = meter
+    const estimate = expiry.strategy?.staleEstimate(clock.now())
+    return {
+      hits,
+      misses,
+      hitRatio: hits / (hits + misses || 1),
+      loads,
+      loadErrors,
+      refreshes,
+      evictions,
+      staleServed,
+      oldestAgeServedMs,
+      entries: copies.table.size,
+      bytes: copies.table.bytes,
+      estimatedStaleRatio: estimate?.ratio,
+      staleRatioDoubt: estimate?.doubt,
+    }
   }
-  return { ...facts, summary: summarize(facts) }
+
+  explain(arg: unknown): Explanation {
+    const { settings, copies, expiry } = this
+    const { maxStalenessMs, lagMs, budgetMs, ttl, jitter } = settings
+    const key = keyOf(settings, arg)
+    const now = this.clock.now()
+    const tracker = expiry.known(key, now)
+    const found = copies.find(key, now)
+    const snapshot = found && now < found.expiryBy(now) ? found : undefined
+
+    let chosenTtlMs: number | undefined
+    if (expiry.strategy) chosenTtlMs = tracker?.ttlMs(now)
+    else if (snapshot || ttl.strategy !== 'function') chosenTtlMs = expiry.plainTtlMs(snapshot?.value, arg)
+    const ttlMs = snapshot ? snapshot.expiryBy(now) - snapshot.since : 0
+    const unshortenedMs = Math.min(budgetMs, (snapshot?.inheritedMs ?? 0) + (chosenTtlMs ?? 0))
+
+    const facts = {
+      maxStalenessMs,
+      lagMs,
+      budgetMs,
+      strategy: ttl.strategy,
+      chosenTtlMs,
+      jitter: typeof jitter === 'number' ? (`${Number((jitter * 100).toPrecision(10))}%` as const) : jitter,
+      entry: snapshot && {
+        ttlMs,
+        shortenedByMs: Math.max(0, unshortenedMs - ttlMs),
+        ageMs: now - snapshot.since,
+      },
+      estimates: tracker?.estimates(now),
+      staleRatio: expiry.strategy?.staleEstimate(now),
+    }
+    return { ...facts, summary: summarize(facts) }
+  }
 }

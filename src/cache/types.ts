@@ -1,7 +1,5 @@
-import type { KeyEstimates, StaleEstimate } from '../policy/strategy.js'
 import type { Duration } from '../time/duration.js'
-import type { CacheEvent, CacheEventOf } from './events.js'
-import type { Key, ReadOptions, ResourceOptions } from './options.js'
+import type { KeyEstimates, StaleEstimate } from '../ttl/strategy.js'
 
 type Method = (...args: never[]) => unknown
 
@@ -77,6 +75,14 @@ export interface Explanation {
   summary: string
 }
 
+/** The options of one read. */
+export interface ReadOptions {
+  /** A tighter bound for this call. It never widens the resource's, and it rules out `staleIfError`. */
+  maxStaleness?: Duration | undefined
+  /** Ends this caller's wait. The load goes on for the others. */
+  signal?: AbortSignal | undefined
+}
+
 /** One kind of cached thing, with its loader and its bound. `cache.resource` declares one. */
 export interface Resource<Arg, Value> {
   readonly name: string
@@ -106,6 +112,16 @@ export interface Resource<Arg, Value> {
   explain(key: Arg): Explanation
 }
 
+/** The second argument of `load` and `loadMany`. */
+export interface LoadContext {
+  /** Aborts when `loadTimeout` has passed. */
+  readonly signal: AbortSignal
+  /** Reads another resource within this one's budget, and passes its age, lag, `stale` and tags on to this entry. */
+  readonly read: <Arg, Value>(resource: Resource<Arg, Value>, key: NoInfer<Arg>) => Promise<Value>
+  /** Says that what was loaded was already this old, as by an HTTP `Age` header. */
+  readonly aged: (duration: Duration) => void
+}
+
 /** A call of `load` or `loadMany`, as `cache.wrapLoads` sees it. */
 export interface LoadInfo {
   readonly resource: string
@@ -116,27 +132,3 @@ export interface LoadInfo {
 
 /** Runs around a load. It must call `load` once and return its outcome. */
 export type LoadWrapper = (info: LoadInfo, load: () => Promise<unknown>) => Promise<unknown>
-
-/** A set of resources on one store. `createCache` makes one. */
-export interface Cache<HasPolicy extends boolean = false> {
-  /** Declares a resource. Its key and value types follow from `load`. Each name can be used once. */
-  resource<Arg = Key, Value = unknown, Freeze extends boolean = true>(
-    name: string,
-    options: ResourceOptions<Arg, Value, Freeze> &
-      (HasPolicy extends true ? unknown : { maxStaleness: Duration }) &
-      NoInfer<[Arg] extends [Key] ? unknown : { key: unknown }>,
-  ): Resource<Arg, Freeze extends false ? Value : Frozen<Value>>
-  /** Drops every entry that carries the tag, in all resources. */
-  invalidateTag(tag: string): Promise<void>
-  /** Listens for one type of event, until the returned function is called. */
-  on<Type extends CacheEvent['type']>(
-    type: Type,
-    listener: (event: CacheEventOf<Type>) => unknown,
-  ): () => void
-  /** Runs `wrapper` around every load, as for a tracing span, until the returned function is called. */
-  wrapLoads(wrapper: LoadWrapper): () => void
-  /** Each resource's counts, by name. */
-  stats(): Record<string, ResourceStats>
-  /** Finishes pending writes to Redis and frees the entries in process. The store stays open. */
-  close(): Promise<void>
-}

@@ -1,4 +1,4 @@
-import type { PolicyFacts } from '../cache/apply-policy.js'
+import type { PolicyFacts } from '../cache/settings/policy.js'
 import { OptionError } from '../errors.js'
 import { checkChoice, checkCount, describe } from '../options.js'
 import { parseLifetime } from '../time/duration.js'

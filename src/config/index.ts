@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml'
-import type { Policy } from '../cache/apply-policy.js'
+import type { Policy } from '../cache/settings/policy.js'
 import { StaleboundError } from '../errors.js'
 import { findProblem, type Problem } from './problems.js'
 
@@ -11,7 +11,7 @@ export type {
   PolicyFacts,
   PolicyOptions,
   PolicyResource,
-} from '../cache/apply-policy.js'
+} from '../cache/settings/policy.js'
 
 const MAX_BYTES = 1_000_000
 const MAX_ALIAS_USES = 10_000

@@ -1,6 +1,6 @@
 import { safeParse } from 'valibot'
-import { applyPolicy, type Policy, type PolicyResource, resolveResource } from '../cache/apply-policy.js'
-import { type AnyResourceOptions, resolveSettings } from '../cache/settings.js'
+import { applyPolicy, type Policy, type PolicyResource, resolveResource } from '../cache/settings/policy.js'
+import { type AnyResourceOptions, resolveSettings } from '../cache/settings/resource.js'
 import { OptionError } from '../errors.js'
 import { describe } from '../options.js'
 import { checkFacts } from './facts.js'

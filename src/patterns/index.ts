@@ -21,6 +21,7 @@ export {
 export { createExpiringMaps, type ExpiringMap, type ExpiringMapsOptions } from './maps/maps.js'
 export { createRateLimiter, type RateLimiter, type RateLimiterOptions } from './rate-limit/limiter.js'
 export type { RateLimitAlgorithm, RateLimitResult } from './rate-limit/rule.js'
+export { cookieSession, type JsonText } from './sessions/records.js'
 export {
   createSessions,
   type SessionOwnerOptions,

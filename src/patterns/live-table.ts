@@ -1,6 +1,6 @@
+import type { MemoryStore } from '../backends/memory/store.js'
 import { CapacityError, OptionError } from '../errors.js'
-import type { MemoryStore } from '../memory/store.js'
-import { ExpiringTable } from '../memory/table.js'
+import { ExpiringMap } from '../memory/expiring-map.js'
 import { type Clock, systemClock } from '../time/clock.js'
 import type { PatternOptions } from './arguments.js'
 
@@ -40,7 +40,7 @@ export function storeFull({ label, maxEntries }: MemorySettings, what: string): 
 }
 
 /** A table that never evicts: a forgotten lock, count or session would break the pattern's promise. */
-export class LiveTable<Value> extends ExpiringTable<Value> {
+export class LiveTable<Value> extends ExpiringMap<Value> {
   constructor(readonly settings: MemorySettings) {
     super({ clock: settings.clock, maxEntries: settings.maxEntries, whenFull: 'refuse' })
   }

@@ -58,18 +58,3 @@ export interface RedisLink {
   /** Runs `finish` when the store closes, and waits for it before the connections go. Returns an undo. */
   beforeClose(finish: () => Promise<void>): () => void
 }
-
-/** Keeps entries in Redis or Valkey. `redisStore` in `stalebound/redis` makes one. */
-export interface RedisStore {
-  /** Tells the stores apart. */
-  readonly kind: 'redis'
-  /** @internal */
-  readonly link: RedisLink
-  /** Listens for failures and recoveries, until the returned function is called. */
-  on<Type extends StoreEvent['type']>(
-    type: Type,
-    listener: (event: Extract<StoreEvent, { type: Type }>) => void,
-  ): () => void
-  /** Closes the store's connections. A client that you passed in stays open. */
-  close(): Promise<void>
-}

@@ -1,11 +1,11 @@
 import { createHmac, randomBytes } from 'node:crypto'
 import type { Writable } from 'node:stream'
-import type { Cache } from '../cache/types.js'
+import type { Cache } from '../cache/cache.js'
 import { OptionError } from '../errors.js'
-import { ExpiringTable } from '../memory/table.js'
+import { ExpiringMap } from '../memory/expiring-map.js'
 import { checkFunction, checkOptionNames } from '../options.js'
-import { fingerprint } from '../policy/fingerprint.js'
 import { type Clock, checkClock, wallNow } from '../time/clock.js'
+import { fingerprint } from '../ttl/fingerprint.js'
 import { isSampled, MAX_DISORDER, parseSample, type TraceEvent, VERSION_COLUMN } from './trace.js'
 
 /** The options of `recordTrace`. */
@@ -57,7 +57,7 @@ class Recorder implements TraceRecording {
   private readonly share: number
   private readonly salt: string | Buffer
   private readonly pick: NonNullable<RecordTraceOptions['fingerprint']>
-  private readonly keys: ExpiringTable<KeyState>
+  private readonly keys: ExpiringMap<KeyState>
   private marks: [earlier: number, later: number] = [-Infinity, -Infinity]
   private readonly subscriptions: (() => void)[]
 
@@ -71,7 +71,7 @@ class Recorder implements TraceRecording {
     this.share = parseSample('recordTrace: sample', options.sample)
     this.salt = options.salt ?? randomBytes(32)
     this.pick = checkFunction('recordTrace: fingerprint', options.fingerprint ?? ((value) => value))
-    this.keys = new ExpiringTable({ clock: this.clock, maxEntries: MAX_TRACKED_KEYS, whenFull: 'evict' })
+    this.keys = new ExpiringMap({ clock: this.clock, maxEntries: MAX_TRACKED_KEYS, whenFull: 'evict' })
 
     // A full disk must not bring the application down.
     stream.on('error', (error) => process.emitWarning(`recordTrace: the stream failed: ${error.message}`))

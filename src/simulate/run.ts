@@ -27,6 +27,8 @@ export interface Setting {
   readonly budgetMs: number
   readonly warmUpMs: number
   readonly maxEntries: number | undefined
+  /** Loads take no time, so those in the background must end before the clock moves. */
+  readonly background: Promise<unknown>[]
   /** The time of the first event. */
   startMs: number
   /** The read under way is its key's first. */
@@ -52,7 +54,11 @@ export class Run {
     private readonly setting: Setting,
     random: () => number,
   ) {
-    this.cache = createCache({ clock: setting.clock, random })
+    this.cache = createCache({
+      clock: setting.clock,
+      random,
+      waitUntil: (work) => setting.background.push(work),
+    })
     this.resource = this.cache.resource(policy.name, {
       maxStaleness: { milliseconds: setting.budgetMs },
       maxEntries: setting.maxEntries ?? MAX_KEYS,

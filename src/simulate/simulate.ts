@@ -47,6 +47,7 @@ class Replay implements Setting {
   readonly budgetMs: number
   readonly warmUpMs: number
   readonly maxEntries: number | undefined
+  readonly background: Promise<unknown>[] = []
   startMs = 0
   isFirstRead = false
   /** The clock counts from here: the whole second of the first event. */
@@ -87,6 +88,7 @@ class Replay implements Setting {
         this.isFirstRead = !wasRead[id]
         wasRead[id] = true
         for (const run of runs) run.judge(await run.resource.getEntry(id), version)
+        if (this.background.length > 0) await Promise.all(this.background.splice(0))
         this.isFirstRead = false
         if (++this.reads % READS_PER_PROGRESS === 0) this.options.onProgress?.(this.reads, clock.now())
       }

@@ -74,6 +74,11 @@ export const serverPace: Clock = {
   setTimer: (callback, delayMs) => startTimeout(realTimers, callback, delayMs),
 }
 
+const { uptime } = process
+
+/** Milliseconds that have surely passed. Neither fake timers nor the wall clock move it, and suspend stops it. */
+export const steadyNow = (): number => uptime() * 1000
+
 /** Calls back once this turn of the event loop has handled its I/O. Fake timers do not hold it up. */
 export const atEndOfTurn: (callback: () => void) => unknown = timers.setImmediate
 

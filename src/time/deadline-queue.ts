@@ -18,13 +18,14 @@ export class DeadlineQueue {
   constructor(
     private readonly clock: Clock,
     private readonly timeoutMs: number,
+    private readonly keepsProcessAlive = true,
   ) {}
 
   add(item: Awaited, now: number): void {
     item.deadline = now + this.timeoutMs
     this.items.add(item)
     if (this.timer === undefined || this.armedWith !== setTimeout) this.arm(now)
-    else if (this.items.first === item) this.timer.keepAlive(true)
+    else if (this.items.first === item) this.timer.keepAlive(this.keepsProcessAlive)
   }
 
   /** Returns false if the item had already been removed or had timed out. */
@@ -39,7 +40,7 @@ export class DeadlineQueue {
     this.armedWith = setTimeout
     this.timer =
       this.items.first && setTimer(this.clock, () => this.expire(), this.items.first.deadline - now)
-    this.timer?.keepAlive(true)
+    this.timer?.keepAlive(this.keepsProcessAlive)
   }
 
   private expire(): void {

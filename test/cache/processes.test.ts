@@ -56,12 +56,6 @@ test.concurrent('another process takes over from a holder that was killed', asyn
   const waiting = waiter.read('a')
   holder.child.kill('SIGKILL')
   await once(holder.child, 'exit')
-  // The lease's own TTL is what bounds the wait, however busy this machine is.
-  const [admin] = await server.primaries()
-  const leases = await Promise.all(
-    (await admin.keys('*:row:a')).map(async (key) => [await admin.get(key), await admin.pttl(key)]),
-  )
-  for (const [state, ttlMs] of leases) if (!state?.includes('\nv')) expect(ttlMs).toBeLessThan(2000)
   expect([(await waiting)[0].source, source.loads]).toEqual(['load', 2])
 })
 

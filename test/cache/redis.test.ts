@@ -3,19 +3,22 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import { createCache } from 'stalebound'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
-import { connect } from '../support/clients.js'
+import { connect, createClient } from '../support/clients.js'
 import { startServer } from '../support/servers.js'
 import { deferred, eventually, versionedSource } from './source.js'
 
 describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (kind) => {
   let server
+  let outsider
   const connections: any[] = []
   beforeAll(async () => {
     server = await startServer(kind)
+    outsider = await createClient(server, 'ioredis')
     for (let i = 0; i < 2; i++) connections.push(await connect(server, 'url', { timeout: '10s' }))
   })
   afterAll(async () => {
     await Promise.all(connections.map(({ close }) => close()))
+    await outsider?.destroy()
     await server?.stop()
   })
 
@@ -32,7 +35,7 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
       }),
     )
     const keys = async () => (await server.keys()).filter((key) => key.startsWith(`sb:${namespace}:`))
-    const send = (key, name, ...args) => connections[0].store.link.command(key, name, [key, ...args])
+    const send = (key, name, ...args) => outsider.client.call(name, key, ...args)
     /** Reads twice, since the first read may end before its value is stored. */
     const fill = (rows = a, key = 'a') => rows.get(key).then(() => rows.get(key))
     return {
@@ -227,7 +230,7 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     vi.useFakeTimers()
     onTestFinished(() => void vi.useRealTimers())
     const second = b.get('a')
-    while (b.stats().misses === 0) await connections[1].store.link.command('a', 'ping', [])
+    while (b.stats().misses === 0) await outsider.client.ping()
     load.release()
     expect([await first, await second, source.loads]).toEqual([1, 1, 1])
   })
@@ -244,16 +247,17 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     expect([await a.get('a'), await pages.get('a')]).toEqual([1, 2])
   })
 
-  test.concurrent('every key has a TTL, and none is left at the end', async () => {
+  test.concurrent('every key has a TTL, and only the metadata outlives the entries', async () => {
     const { a, caches, keys, send } = setUp({ maxStaleness: '500ms', ttl: () => ({ seconds: 0.40555 }) })
     await a.getMany(Array.from({ length: 100 }, (_, i) => i))
     await Promise.all([a.clear(), a.write(1, () => {}), a.set(2, 2), caches[1].invalidateTag('t')])
-    expect(await Promise.all((await keys()).map((key) => send(key, 'pttl')))).not.toContain(-1)
-    await eventually(async () => expect(await keys()).toEqual([]))
+    const ttlsMs = await Promise.all((await keys()).map((key) => send(key, 'pttl')))
+    expect(ttlsMs.filter((ttlMs) => ttlMs === -1 || ttlMs > 120_000)).toEqual([])
+    await eventually(async () => expect((await keys()).filter((key) => key.includes(':row:'))).toEqual([]))
   })
 
   test.concurrent('losing any one piece of metadata never brings a value back', async () => {
-    for (const lost of [/}$/, /:marks$/, /:log$/]) {
+    for (const lost of [/}$/, /:state$/, /:marks$/, /:log$/]) {
       const { a, source, caches, keys, send, fill } = setUp({}, { near: false })
       await fill()
       source.change('a')
@@ -272,7 +276,7 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     const key = await entryKey()
     const good = await send(key, 'get')
     const plant = [
-      ...['junk', good.replace('sb1', 'sb2'), good.slice(0, -1), good.replace(/1\n$/, '{"a\n')].map(
+      ...['junk', good.replace('sb2', 'sb3'), good.replace('\n', ''), good.replace(/1$/, '{"a')].map(
         (text) => () => send(key, 'set', text),
       ),
       () => send(key, 'del').then(() => send(key, 'hset', 'a', 'b')),
@@ -289,15 +293,15 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
 
     // Damage to the value itself can leave another valid value; damage elsewhere must not show.
     const edits = fc.tuple(
-      fc.nat(good.length - 4),
+      fc.nat(good.length - 3),
       fc.nat(3),
-      fc.constantFrom('', '\t', '\n', '9', 'x', '\0', '-'),
+      fc.constantFrom('', ' ', '\n', '9', 'x', '\0', '-'),
     )
     const survives = async ([at, length, text]) => {
       await send(
         key,
         'set',
-        `${good.slice(0, at)}${text}${good.slice(Math.min(at + length, good.length - 3))}`,
+        `${good.slice(0, at)}${text}${good.slice(Math.min(at + length, good.length - 2))}`,
       )
       expect(await fill()).toBe(1)
     }

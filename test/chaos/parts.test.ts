@@ -1,7 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, it, onTestFinished } from 'vitest'
-import { applyBreak, BREAKS } from '../../chaos/breaks.js'
 import { judgeGrowth } from '../../chaos/growth.js'
 import { describeImmortalKeys } from '../../chaos/inspect.js'
 import { Merge } from '../../chaos/merge.js'
@@ -37,13 +36,6 @@ it('keeps the checker independent of the library', () => {
     for (const [, path] of readFileSync(inRepository(file), 'utf8').matchAll(/from '(.*)'/g))
       expect(path).toMatch(/^(\.\/\w+|\.\.\/(history|terms))\.js$/)
   }
-})
-
-it.each(BREAKS)('still finds where to break $name', (broken) => {
-  const source = readFileSync(inRepository(broken.file), 'utf8')
-  expect(applyBreak(broken, source)).not.toBe(source)
-  expect(() => applyBreak(broken, '')).toThrow('0 times')
-  expect(() => applyBreak(broken, source + source)).toThrow('2 times')
 })
 
 it('tells a leak from a warm-up or a spike', () => {

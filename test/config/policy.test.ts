@@ -7,7 +7,7 @@ import { loadPolicy, PolicyError } from 'stalebound/config'
 import { ManualClock } from 'stalebound/testing'
 import { afterAll, describe, expect, test } from 'vitest'
 import { advisePolicy } from '../../src/advise/policy.js'
-import { applyPolicy } from '../../src/cache/apply-policy.js'
+import { applyPolicy } from '../../src/cache/settings/policy.js'
 import { policyJsonSchema } from '../../src/config/json-schema.js'
 import { SHARED_FIELDS } from '../../src/config/schema.js'
 

@@ -1,24 +1,16 @@
 import fc from 'fast-check'
 import { LRUCache } from 'lru-cache'
 import { ManualClock } from 'stalebound/testing'
-import { expect, test, vi } from 'vitest'
+import { expect, test } from 'vitest'
+import { ExpiringMap } from '../../src/memory/expiring-map.js'
+import { mapKey } from '../../src/memory/key-index.js'
 import { seededRandom } from '../../src/simulate/random.js'
 import { generate } from '../../src/simulate/workloads.js'
-
-/** The hash's secret is drawn when its module loads. */
-async function tableWithSecret(secret) {
-  vi.resetModules()
-  const random = vi.spyOn(Math, 'random').mockReturnValue(secret)
-  await import('../../src/memory/hash.js').finally(() => random.mockRestore())
-  return { ...(await import('../../src/memory/table.js')), ...(await import('../../src/memory/shard.js')) }
-}
-
-const { ExpiringTable } = await tableWithSecret(0.5772)
 
 test('agrees with a Map under random sets, deletes, expiries and sweeps', () => {
   const check = (seed: number, maxEntries: number, keyCount: number) => {
     const [random, clock, model] = [seededRandom(seed), new ManualClock(0), new Map()]
-    const table = new ExpiringTable({ clock, maxEntries, whenFull: 'refuse' })
+    const table = new ExpiringMap({ clock, maxEntries, whenFull: 'refuse' })
     const below = (n) => Math.floor(random() * n)
     for (let step = 0; step < 4000; step++) {
       const n = below(keyCount)
@@ -62,7 +54,7 @@ test.each([
   ['a change of popular keys', () => [...zipf(1, 'a'), ...zipf(1, 'b')]],
   ['a loop just over capacity', () => Array.from({ length: 50_000 }, (_, i) => `k${i % 1100}`)],
 ])("the hit ratio is at least LRU's on %s", (_, keysOf) => {
-  const table = new ExpiringTable({ clock: new ManualClock(0), maxEntries: 1000, whenFull: 'evict' })
+  const table = new ExpiringMap({ clock: new ManualClock(0), maxEntries: 1000, whenFull: 'evict' })
   const lru = new LRUCache({ max: 1000 })
   const hits = { table: 0, lru: 0 }
   for (const key of keysOf()) {
@@ -75,40 +67,41 @@ test.each([
   expect(hits.table).toBeGreaterThanOrEqual(hits.lru)
 })
 
-const bits = (n, zero, one) =>
-  n
-    .toString(2)
-    .padStart(13, '0')
-    .replace(/./g, (bit) => (bit === '0' ? zero : one))
+/** V8's own hash of a small integer. It has no secret, so anyone can find keys that share a bucket. */
+function nativeHash(key) {
+  let hash = ~key + (key << 15)
+  hash ^= hash >>> 12
+  hash += hash << 2
+  hash ^= hash >>> 4
+  hash = Math.imul(hash, 2057)
+  return hash ^ (hash >>> 16)
+}
+
+test('numeric keys that would share one bucket of a Map are spread out', () => {
+  const bucketOf = (key) => nativeHash(key) & 1023
+  const keys: number[] = []
+  for (let key = 0; keys.length < 2000; key++) if (bucketOf(key) === 0) keys.push(key)
+  const mapped = keys.map(mapKey)
+  expect(new Set(mapped).size).toBe(keys.length)
+  expect(new Set(mapped.map(bucketOf)).size).toBeGreaterThan(500)
+})
 
 test.each([
   ['multiples of 65,536', (n) => n << 16],
   ['one length and ending', (n) => `${10_000 + n}/reviews?page=1`],
-  ['blocks that collide under a multiplier of 31', (n) => bits(n, 'Aa', 'BB')],
-  ['characters that differ only in their top bit', (n) => bits(n, '\u0041', '\u8041')],
-])('keys with %s take few probes', async (_, keyOf) => {
+  ['fewer than two characters', (n) => (n === 0 ? '' : String.fromCharCode(n))],
+])('keys with %s stay apart in a table of several Maps', (_, keyOf) => {
   const keys = Array.from({ length: 8000 }, (_, n) => keyOf(n))
-  // The first two give multipliers that hardly mix.
-  for (const secret of [0, 2 ** -16, 0.37, 0.81]) {
-    const { ExpiringTable, Shard } = await tableWithSecret(secret)
-    const table = new ExpiringTable({ clock: new ManualClock(0), maxEntries: 100_000, whenFull: 'evict' })
-    for (const [n, key] of keys.entries()) table.set(key, n, 0, Infinity)
-    const { after } = Shard.prototype
-    let probes = 0
-    Shard.prototype.after = function (at) {
-      probes++
-      return after.call(this, at)
-    }
-    expect(keys.filter((key, n) => table.get(key, 0) !== n)).toEqual([])
-    expect(probes / keys.length).toBeLessThan(20)
-  }
+  const table = new ExpiringMap({ clock: new ManualClock(0), maxEntries: 1_000_000, whenFull: 'evict' })
+  for (const [n, key] of keys.entries()) table.set(key, n, 0, Infinity)
+  expect(keys.filter((key, n) => table.get(key, 0) !== n)).toEqual([])
 })
 
 test('a mass expiry is freed in slices', () => {
   const slices: (() => void)[] = []
   let now = 0
   const clock = { now: () => now, setTimer: (slice) => slices.push(slice) && { cancel() {}, keepAlive() {} } }
-  const table = new ExpiringTable({ clock: clock as never, maxEntries: 200_000, whenFull: 'evict' })
+  const table = new ExpiringMap({ clock: clock as never, maxEntries: 200_000, whenFull: 'evict' })
   for (let key = 0; key < 200_000; key++) table.set(key, key, 0, 1000)
   now = 2000
   const freed: number[] = []

@@ -13,7 +13,7 @@ async function run(program: string) {
 }
 
 const forgetsToClose = (url, timeout) => `
-  import { redisStore } from './src/redis/index.ts'
+  import { redisStore } from './src/redis.ts'
   const { link } = redisStore('${url}', { timeout: '${timeout}' })
   link.subscribe('news', () => {})
   link.warnUnlessNoEviction('locks')

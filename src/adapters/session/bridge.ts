@@ -1,7 +1,12 @@
 import { KeyError, OptionError } from '../../errors.js'
-import type { PatternKey, SessionOwnerOptions, Sessions } from '../../index.js'
+import {
+  cookieSession,
+  type JsonText,
+  type PatternKey,
+  type SessionOwnerOptions,
+  type Sessions,
+} from '../../index.js'
 import { checkFunction, checkOptionNames } from '../../options.js'
-import { JSON_TEXT, type JsonText, MAX_AGE_PREFIX } from '../../patterns/sessions/records.js'
 
 /** The options of `sessionStore`. */
 export interface SessionStoreOptions<Session> {
@@ -30,12 +35,10 @@ export function expiryOf(session: WithCookie): number {
 
 /** Both frameworks expect a store to keep JSON, and their cookies rely on `toJSON`. */
 export function toJsonText(session: WithCookie): JsonText {
-  const text = JSON.stringify(session)
-  if (text.startsWith(MAX_AGE_PREFIX)) return { [JSON_TEXT]: text }
-  const windowMs = Math.ceil(Math.max(maxAgeOf(session) ?? 0, expiryOf(session) - Date.now()))
-  if (!Number.isFinite(windowMs)) return { [JSON_TEXT]: text }
-  // This cookie is only for the store: of two fields with one name, JSON.parse keeps the later.
-  return { [JSON_TEXT]: `${MAX_AGE_PREFIX}${windowMs}},${text.slice(1)}` }
+  return cookieSession(
+    JSON.stringify(session),
+    Math.max(maxAgeOf(session) ?? 0, expiryOf(session) - Date.now()),
+  )
 }
 
 function toOwner(owner: unknown): PatternKey | null {

@@ -16,9 +16,10 @@ export class MemoryKeys extends MemoryCells<MemoryHash> implements KeyCells {
   }
 
   find(key: string, now: number): Cell<string | MemoryHash> | undefined {
-    const value = this.table.get(key, now)
-    if (value === undefined) return undefined
-    if (typeof value === 'string') return { value, expiresAt: this.table.expiresAt }
+    const row = this.table.row(key)
+    if (row === undefined || now >= row.expiresAt) return undefined
+    const { value } = row
+    if (typeof value === 'string') return row
     return value.isEmpty(now) ? undefined : { value, expiresAt: value.keyExpiresAt }
   }
 

@@ -1,9 +1,9 @@
 import { OptionError } from '../../errors.js'
 import { checkChoice, checkName, describe } from '../../options.js'
-import { Leveller } from '../../policy/levelling.js'
-import { decodeValue, encodeValue } from '../../redis/serializer.js'
 import { systemClock } from '../../time/clock.js'
 import { type Duration, MAX_DURATION_MS, parseLifetime } from '../../time/duration.js'
+import { Leveller } from '../../ttl/levelling.js'
+import { decodeValue, encodeValue } from '../../values/serializer.js'
 import {
   checkKey,
   checkPatternOptions,

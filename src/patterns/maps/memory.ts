@@ -1,10 +1,10 @@
-import { ExpiringTable } from '../../memory/table.js'
+import { ExpiringMap } from '../../memory/expiring-map.js'
 import type { MemorySettings } from '../live-table.js'
 import type { Texts } from './texts.js'
 
 /** Unlike the other patterns' tables this one evicts, since it holds a cache. */
 export function memoryTexts({ clock, maxEntries }: MemorySettings): Texts {
-  const table = new ExpiringTable<string>({ clock, maxEntries, whenFull: 'evict' })
+  const table = new ExpiringMap<string>({ clock, maxEntries, whenFull: 'evict' })
   return {
     get: async (key) => table.get(key, clock.now()),
     async set(key, text, ttlMs) {

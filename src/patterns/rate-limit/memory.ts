@@ -177,7 +177,9 @@ class BucketCounts extends MemoryCounts<Bucket> {
   }
 }
 
-export function memoryCounts(rule: Rule, tables: CountTables): Counts {
+export function memoryCounts(rule: Rule, given: CountTables): Counts {
+  // Each algorithm has tables of its own, so they hold only its kind of state.
+  const tables: unknown = given
   if (rule.algorithm === 'sliding') return new SlidingCounts(rule, tables as CountTables<History>)
   if (rule.algorithm === 'fixed') return new FixedCounts(rule, tables as CountTables<Group>)
   return new BucketCounts(rule, tables as CountTables<Bucket>)

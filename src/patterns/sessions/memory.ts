@@ -53,7 +53,7 @@ export class MemorySessions implements SessionRecords {
   async create({ id, data, owner = NOBODY }: SessionWrite, isForeign: boolean): Promise<boolean> {
     const { usedIds } = this.tables
     const now = this.clock.now()
-    if (isForeign && usedIds.seekLive(id, now)) return false
+    if (isForeign && usedIds.get(id, now)) return false
     const session = { data, owner, deadline: now + this.lifetimes.absoluteMs }
     this.keep(id, session, now)
     try {
@@ -125,9 +125,10 @@ export class MemorySessions implements SessionRecords {
       owners.put(session.owner, { ids: new Set([id]), pruneAtSize: 8 }, now, expiresAt)
       return
     }
-    owners.expiresAt = Math.max(owners.expiresAt, expiresAt)
+    if (expiresAt > (owners.row(session.owner)?.expiresAt ?? 0))
+      owners.put(session.owner, index, now, expiresAt)
     if (index.ids.add(id).size < index.pruneAtSize) return
-    for (const other of index.ids) if (!sessions.seekLive(other, now)) index.ids.delete(other)
+    for (const other of index.ids) if (!sessions.get(other, now)) index.ids.delete(other)
     index.pruneAtSize = 2 * index.ids.size
   }
 

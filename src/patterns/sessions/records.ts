@@ -20,6 +20,16 @@ export interface JsonText {
  */
 export const MAX_AGE_PREFIX = '{"cookie":{"originalMaxAge":'
 
+/**
+ * For a framework's session store: data that is already the JSON of an object with a `cookie`. The session ends
+ * when it has been idle for `maxAgeMs`, if that is less than `idle`.
+ */
+export function cookieSession(json: string, maxAgeMs: number): JsonText {
+  if (json.startsWith(MAX_AGE_PREFIX) || !Number.isFinite(maxAgeMs)) return { [JSON_TEXT]: json }
+  // This cookie is only for the store: of two fields with one name, JSON.parse keeps the later.
+  return { [JSON_TEXT]: `${MAX_AGE_PREFIX}${Math.ceil(maxAgeMs)}},${json.slice(1)}` }
+}
+
 /** Ids and owners reach a store only as digests. */
 export interface SessionWrite {
   readonly id: string

@@ -2,9 +2,9 @@ import { MAX_KEY_LENGTH } from '../../cache/keys.js'
 import { KeyError, OptionError, ValueError } from '../../errors.js'
 import { checkName, checkOptionNames, describeKind } from '../../options.js'
 import { escapeKey } from '../../redis/keys.js'
-import { decodeValue, encodeValue } from '../../redis/serializer.js'
 import { type Clock, systemClock } from '../../time/clock.js'
 import { type Duration, parseLifetime } from '../../time/duration.js'
+import { decodeValue, encodeValue } from '../../values/serializer.js'
 import {
   checkKey,
   checkPatternOptions,

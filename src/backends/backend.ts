@@ -1,0 +1,181 @@
+// The contract between the cache's engine and a store. docs/contributing.md explains the protocol.
+import type { TableKey } from '../memory/table.js'
+import type { StoreEvent } from '../redis/link.js'
+import type { Clock } from '../time/clock.js'
+
+/** A backend in this process answers at once, so that a miss pays for no extra turns. Promises must be native. */
+export type Soon<Result> = Result | Promise<Result>
+
+/** Anything that `createCache` takes as its `store`. */
+export interface CacheStore {
+  /** Opens one cache's backend. */
+  openBackend(host: BackendHost): Backend
+}
+
+/** The cache that a backend serves. All times in this contract are on its clock. */
+export interface BackendHost {
+  readonly namespace: string | undefined
+  readonly clock: Clock
+  /** Whether bounded entries outlive a restart or failover of the store. */
+  readonly afterFailover: 'drop' | 'keep'
+  /** Whether the cache keeps local copies, and so needs to hear of other caches' invalidations. */
+  readonly keepsCopies: boolean
+  /** Takes in an invalidation that another cache made. A cache is not told of its own. */
+  notify(notice: Notice): void
+  /** Reports something that needs the user's attention, once for each code. */
+  warn(code: WarningCode, message: string): void
+  /** Passes on an event of the store's. Returns whether anybody was listening. */
+  relay(event: StoreEvent): boolean
+  /** Keeps a serverless host awake until the work has settled. */
+  inBackground(work: Promise<unknown>): void
+}
+
+/** What a backend may have to warn of. */
+export type WarningCode = 'HIDDEN_SERVER' | 'STORE_FULL' | 'MISSING_PERMISSIONS'
+
+/** An invalidation, as other caches hear of it. */
+export type Notice =
+  | { readonly type: 'key'; readonly resource: string; readonly key: TableKey }
+  | { readonly type: 'clear'; readonly resource: string }
+  | { readonly type: 'tag'; readonly tag: string }
+
+/** One cache's view of a store. An invalidation that cannot be confirmed rejects, and the backend retries it. */
+export interface Backend {
+  /** If false, the local copies are the only ones, and the backend is offered no text. */
+  readonly storesValues: boolean
+  openShelf(resource: ResourceFacts): Shelf
+  invalidateTag(tag: string): Soon<void>
+  /** Waits a short while for what is under way, writes included. Fences are not renewed after that. */
+  close(): Soon<void>
+}
+
+/** What a backend needs to know about a resource. */
+export interface ResourceFacts {
+  readonly name: string
+  /** Versions keep separate values and leases, and share invalidations and fences. */
+  readonly version: string
+  readonly isStrong: boolean
+  /** The longest that a value is of use, from the start of its load. */
+  readonly lifeMs: number
+  /** The longest that a lease is held. */
+  readonly holdMs: number
+  /** How long after a change `changedAt` must still tell of it, whichever cache made the change. */
+  readonly windowMs: number
+  /** Reports that the store held something corrupt or foreign for the key. */
+  foundBadEntry(key: TableKey): void
+}
+
+/** One resource's place in a backend. `peek`, `claim` and `commit` never reject. */
+export interface Shelf {
+  /** What is stored for the key, as of some time after the call. */
+  peek(key: TableKey): Soon<Peek>
+  /** Asks for the right to load. A value or a lease that the caller has seen and cannot use is named by its id. */
+  claim(key: TableKey, refusedValue: number, refusedLease: number): Soon<Claim>
+  /**
+   * Ends a lease, and stores the offer if no invalidation has come since the lease was granted. If one has,
+   * this answers `'void'`, or the host has had its notice by then.
+   */
+  commit(lease: Lease, offer: Offer): Soon<Verdict>
+  /** Ends a lease without a value. After a failed load, each cache that waits for it gets its own lease. */
+  abandon(lease: Lease, hasFailed: boolean): Soon<void>
+  /** Invalidates the key and, unless it is fenced, stores the offer. */
+  set(key: TableKey, offer: Offer): Soon<Verdict>
+  /** Drops the key's values and voids its leases. */
+  invalidate(key: TableKey): Soon<void>
+  /** Invalidates the key, and has it grant no lease until the fence is lifted. */
+  fence(key: TableKey, wantsLease: boolean): Fence
+  clear(): Soon<void>
+}
+
+/** How far this process is known to have heard of every invalidation. The backend keeps it up to date. */
+export interface Trust {
+  /** All invalidations before this time have been passed to `notify`. -Infinity once that cannot be known. */
+  readonly confirmedAt: number
+  /** Asks the backend to move `confirmedAt` on, in the background, if it has not tried within `pauseMs`. */
+  renew(pauseMs: number): void
+}
+
+/** The backend's word on a value. */
+export interface Receipt {
+  /** Undefined if no local copy may be kept. */
+  readonly trust: Trust | undefined
+  /** When the key, its resource or one of its tags was last invalidated, where that is within a window. */
+  readonly changedAt: number
+}
+
+/** `'void'` means that the value must not be kept. */
+export type Verdict = Receipt | 'void' | 'unavailable'
+
+/** A value as the backend stores it. */
+export interface Offer {
+  /** Undefined where the backend is only to check the lease. */
+  readonly text: string | undefined
+  /** When its load started, less any age that it had by then. */
+  readonly since: number
+  readonly inheritedMs: number
+  readonly expiresAt: number
+  /** It may be stored until then, though it has expired. */
+  readonly usefulUntil: number
+  readonly leadMs: number
+  readonly windowMs: number
+  readonly isStale: boolean
+  readonly tags: readonly string[] | undefined
+  /** What the TTL strategy leaves for other processes. */
+  readonly note: string
+}
+
+/** A value that has not been invalidated. It may have expired. Reads that share one also share `decoded`. */
+export interface Found extends Omit<Offer, 'usefulUntil'>, Receipt {
+  readonly kind: 'found'
+  /** That of the lease that it was loaded under. */
+  readonly id: number
+  readonly text: string
+  decoded: unknown
+}
+
+/** What a backend holds for a key. */
+export type Peek =
+  | Found
+  /** `id` names what is stored and is of no use, or is 0. */
+  | { readonly kind: 'missing'; readonly id: number }
+  | { readonly kind: 'unavailable' }
+
+/** The right to store one value. A backend may give its leases more fields. */
+export interface Lease {
+  readonly kind: 'lease'
+}
+
+/** Another cache is loading the key. */
+export interface Busy {
+  readonly kind: 'busy'
+  /** Later leases have higher ids. */
+  readonly id: number
+  readonly since: number
+  /** Whether the load before this one failed. */
+  readonly followsFailure: boolean
+  /** Resolves when it is time to ask again. `waitedMs` is how long the caller has waited so far. */
+  wait(waitedMs: number): Promise<void>
+}
+
+/** The answer to a request for a lease. */
+export type Claim =
+  | Lease
+  | Busy
+  /** A value is stored that the caller has not refused. */
+  | { readonly kind: 'stored' }
+  | { readonly kind: 'fenced' }
+  | { readonly kind: 'unavailable' }
+
+/** One write's hold on one key. */
+export interface Fence {
+  /** Gives the lease, if one was wanted and no other write is running. Rejects if the fence is not confirmed. */
+  readonly raised: Soon<Lease | undefined>
+  /**
+   * Ends the write. The key then has no value from before this call, and no lease but the fence's own.
+   * It may be called again, and then invalidates the key.
+   */
+  lift(): Soon<void>
+}
+
+/** Stands for every tag among an offer's tags. A user's tag is never empty. */
+export const ANY_TAG = ''

@@ -1,0 +1,24 @@
+import { OptionError } from '../../errors.js'
+import type { RedisLink } from '../../redis/link.js'
+import type { Backend, BackendHost } from '../backend.js'
+import { Namespace } from './namespace.js'
+import { markStep, NO_SUBJECT } from './protocol.js'
+import { RedisShelf } from './shelf.js'
+
+export function redisBackend(link: RedisLink, host: BackendHost): Backend {
+  if (host.namespace === undefined) {
+    throw new OptionError(
+      "createCache: namespace is required on Redis, so that two applications never share entries by accident. Add one, such as namespace: 'shop'.",
+    )
+  }
+  const namespace = new Namespace(link, host, host.namespace)
+  return {
+    storesValues: true,
+    openShelf(facts) {
+      if (facts.isStrong) link.warnUnlessNoEviction('strong resources')
+      return new RedisShelf(namespace, facts)
+    },
+    invalidateTag: (tag) => namespace.everywhere(NO_SUBJECT, markStep(tag)),
+    close: () => namespace.close(),
+  }
+}

@@ -1,0 +1,153 @@
+import type { TableKey } from '../../memory/table.js'
+import { Batcher, ReplySize } from '../../redis/batcher.js'
+import type { BackendHost, Found, Peek, Receipt, ResourceFacts } from '../backend.js'
+import type { Partition } from './partition.js'
+import { type Head, type Reply, resourcePrefix, StoredValue, type Subject, timeOf } from './protocol.js'
+
+/** How long one reading of the server's clock is used to date values. */
+const READING_LIFE_MS = 1000
+const NOTHING: Peek = { kind: 'missing', id: 0 }
+export const UNAVAILABLE = { kind: 'unavailable' } as const
+
+interface PendingPeek {
+  readonly key: TableKey
+  resolve(peek: Peek | Promise<Peek>): void
+}
+
+/** One resource in one partition. It reads values with `MGET`, and judges whether they have been invalidated. */
+export class Lane {
+  private readonly prefix: string
+  private readonly batcher = new Batcher<PendingPeek>((peeks) => void this.read(peeks))
+  private readonly replySize = new ReplySize()
+  /** The peeks that have not been sent, which a later one for the same key can share. */
+  private gathering = new Map<TableKey, Promise<Peek>>()
+
+  constructor(
+    readonly partition: Partition,
+    private readonly facts: ResourceFacts,
+    private readonly subject: Subject,
+    private readonly host: BackendHost,
+    private readonly escapeKey: (key: string) => string,
+  ) {
+    this.prefix = resourcePrefix(partition.keys.head, facts.name)
+  }
+
+  redisKey(key: TableKey, version = this.subject.version): string {
+    return this.prefix + (typeof key === 'number' ? key : this.escapeKey(key)) + version
+  }
+
+  peek(key: TableKey): Promise<Peek> {
+    let peek = this.gathering.get(key)
+    if (peek) return peek
+    let resolve!: PendingPeek['resolve']
+    peek = new Promise((settle) => {
+      resolve = settle
+    })
+    this.gathering.set(key, peek)
+    this.batcher.add({ key, resolve }, this.replySize.estimate)
+    return peek
+  }
+
+  /** What is added to a time of the server's for one on the cache's clock. It errs toward earlier. */
+  toLocal(): number {
+    return this.host.clock.now() - this.partition.clock.latest
+  }
+
+  /** The word on a value whose tags, if they needed checking, were last invalidated by the run `mark`. */
+  receipt(head: Head, about: Reply, changedAt: number, mark: number, toLocal: number): Receipt {
+    const latest = Math.max(changedAt, timeOf(Math.max(about.clearedAt, about.unknownBefore, mark)))
+    return { trust: this.partition.coherence?.trustFor(head), changedAt: latest + toLocal }
+  }
+
+  private async read(peeks: PendingPeek[]): Promise<void> {
+    const { partition, subject } = this
+    this.gathering = new Map()
+    const keys = ['']
+    for (const { key } of peeks) keys.push(this.redisKey(key))
+    try {
+      let about = partition.lastReplies.get(subject)
+      const reading = partition.read(keys)
+      if (about === undefined || partition.clock.ageMs > READING_LIFE_MS) {
+        ;[about] = await Promise.all([partition.sync(subject), reading])
+      }
+      const { head, texts, isChecked } = await reading
+      this.replySize.observe(texts)
+      const values = texts.map((text, i) => (i === 0 || text === null ? undefined : new StoredValue(text)))
+      if (values.some(Boolean) && !(isChecked && this.explains(about, head, values)))
+        about = await partition.sync(subject)
+      const toLocal = this.toLocal()
+      for (let i = 0; i < peeks.length; i++) {
+        const { key, resolve } = peeks[i] as PendingPeek
+        const value = values[i + 1]
+        resolve(value ? this.judge(key, value, head, about, toLocal) : NOTHING)
+      }
+    } catch {
+      for (const { resolve } of peeks) resolve(UNAVAILABLE)
+    }
+  }
+
+  /** Whether the script's last reply is recent enough to judge these values by. */
+  private explains(about: Reply, head: Head, values: (StoredValue | undefined)[]): boolean {
+    if (about.head.epoch !== head.epoch || about.head.lastClear < head.lastClear) return false
+    // A value from the future means that the server's clock has stepped.
+    const { latest } = this.partition.clock
+    return !values.some((value) => value && timeOf(value.id) > latest)
+  }
+
+  private judge(
+    key: TableKey,
+    value: StoredValue,
+    head: Head,
+    about: Reply,
+    toLocal: number,
+  ): Peek | Promise<Peek> {
+    const { id, epoch, extras, since, windowMs } = value
+    const missing: Peek = { kind: 'missing', id }
+    const keepsEarlierServers = this.host.afterFailover === 'keep' && !this.facts.isStrong
+    const oldestValid = Math.max(about.clearedAt, keepsEarlierServers ? 0 : about.serverSince)
+    if (epoch !== head.epoch || epoch !== about.head.epoch || id <= oldestValid) return missing
+    if (extras === undefined) {
+      // The claim that follows reports what is foreign from its start.
+      if (!value.isForeign) this.facts.foundBadEntry(key)
+      return missing
+    }
+
+    const { tags, note = '', inheritedMs = 0, isStale = false } = extras
+    const found = (mark: number): Found => {
+      const { trust, changedAt } = this.receipt(head, about, value.changedAt, mark, toLocal)
+      const { leadMs, text } = value
+      const expiresAt = since + value.ttlMs + toLocal
+      return {
+        kind: 'found',
+        id,
+        text,
+        decoded: undefined,
+        since: since + toLocal,
+        inheritedMs,
+        expiresAt,
+        leadMs,
+        windowMs,
+        isStale,
+        tags,
+        note,
+        trust,
+        changedAt,
+      }
+    }
+    if (!needsMarks(tags, since, windowMs, head)) return found(0)
+    return this.partition.marks.latest(tags, head).then(
+      (mark) => (mark >= id ? missing : found(mark)),
+      () => UNAVAILABLE,
+    )
+  }
+}
+
+/** Whether some tag was invalidated after a load started, or within the window before. */
+export function needsMarks(
+  tags: readonly string[] | undefined,
+  since: number,
+  windowMs: number,
+  head: Head,
+): tags is readonly string[] {
+  return tags !== undefined && since <= timeOf(head.lastTag) + windowMs
+}

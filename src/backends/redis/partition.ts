@@ -1,0 +1,253 @@
+import type { StoreError } from '../../errors.js'
+import { Batcher } from '../../redis/batcher.js'
+import type { RedisLink, Server } from '../../redis/link.js'
+import type { BackendHost } from '../backend.js'
+import { Coherence, type Followed } from './coherence.js'
+import { CACHE_SCRIPT } from './lua/script.js'
+import { Marks } from './marks.js'
+import {
+  type Announcement,
+  formatRequest,
+  type Head,
+  NO_SUBJECT,
+  parseChange,
+  parseHead,
+  parseReply,
+  partitionKeys,
+  type Reply,
+  type Result,
+  type Step,
+  type Subject,
+} from './protocol.js'
+import { ServerClock, thisMoment } from './server-clock.js'
+
+/** A `set` is dated by the last reading of the server's clock, which must be no older than this. */
+const READING_LIFE_FOR_SET_MS = 10_000
+/** A server that seems new this often on one connection is several, behind a proxy. */
+const MOST_SERVER_CHANGES = 2
+const COMMANDS =
+  '+eval +evalsha +time +get +mget +getrange +set +exists +unlink +pexpire +pexpireat +hmget +hset +hdel +hscan ' +
+  '+lpush +ltrim +lrange +zadd +zcard +zmscore +zrange +zremrangebyrank'
+
+/** One operation of the script. Those without a `key` are about the whole resource, or with no subject, about tags. */
+export class Operation {
+  result: Result = 0
+  resolve!: (reply: Reply) => void
+  reject!: (error: unknown) => void
+  readonly reply = new Promise<Reply>((resolve, reject) => {
+    this.resolve = resolve
+    this.reject = reject
+  })
+  /** For a `set`: fills in the step and the text, once the server's time is known. */
+  date: ((clock: ServerClock) => void) | undefined = undefined
+
+  constructor(
+    readonly subject: Subject,
+    readonly key: string | undefined,
+    public step: Step,
+    public text: string | undefined = undefined,
+  ) {}
+}
+
+/** What the partitions of one cache have in common. */
+export interface Connection {
+  readonly link: RedisLink
+  readonly host: BackendHost
+  readonly channel: string
+  readonly client: string
+  listen(): void
+}
+
+/** The keys of a namespace that share one hash tag. A single server has one partition, and a Cluster several. */
+export class Partition implements Followed {
+  readonly keys: ReturnType<typeof partitionKeys>
+  readonly clock = new ServerClock()
+  readonly coherence: Coherence | undefined
+  readonly marks: Marks
+  /** Operations that have not settled. */
+  pending = 0
+  /** The last reply about each resource, which plain reads are judged by. */
+  readonly lastReplies = new Map<Subject, Reply>()
+  /** The connection on which the script last checked the server's identity. */
+  private checkedServer: Server | undefined = undefined
+  private serverChanges = 0
+  private epoch = ''
+  private readonly batcher = new Batcher<Operation>((operations) => this.send(operations))
+  /** Set while batches wait for a reading of the server's clock. */
+  private held: Operation[][] | undefined = undefined
+
+  constructor(
+    private readonly connection: Connection,
+    hashTag: string,
+    readonly index: number,
+  ) {
+    const { host, link, channel } = connection
+    this.keys = partitionKeys(channel, hashTag)
+    this.coherence = host.keepsCopies ? new Coherence(host.clock, this) : undefined
+    this.marks = new Marks(link, this.keys.marks)
+  }
+
+  /** One tick's operations go in one run for each resource. */
+  submit(operation: Operation, bytes = operation.text?.length ?? 0): Promise<Reply> {
+    this.pending++
+    this.batcher.add(operation, bytes + (operation.key?.length ?? 0))
+    return operation.reply
+  }
+
+  /** Runs the script for what it tells of the partition and the resource. */
+  sync(subject: Subject): Promise<Reply> {
+    return this.submit(new Operation(subject, undefined, ['sync']))
+  }
+
+  /**
+   * Reads the head and `keys[1…]` without a script. If `isChecked` is false, the server may have restarted from
+   * a snapshot or be a replica that took over, and nothing that it said counts until a `sync` agrees.
+   */
+  async read(keys: string[]): Promise<{ head: Head; texts: (string | null)[]; isChecked: boolean }> {
+    const sending = this.coherence?.sending()
+    let isChecked = false
+    keys[0] = this.keys.head
+    const texts = (await this.connection.link.command(this.keys.head, 'mget', (server) => {
+      isChecked = server === this.checkedServer
+      return keys
+    })) as (string | null)[]
+    const head = parseHead(texts[0])
+    if (sending && isChecked) this.coherence?.observe(sending, head)
+    return { head, texts, isChecked }
+  }
+
+  async readHead(): Promise<Head> {
+    const { head, isChecked } = await this.read([])
+    return isChecked ? head : (await this.sync(NO_SUBJECT)).head
+  }
+
+  readLog(count: number): Promise<string[]> {
+    const { log } = this.keys
+    return this.connection.link.command(log, 'lrange', [log, '0', String(count - 1)]) as Promise<string[]>
+  }
+
+  listen(): void {
+    this.connection.listen()
+  }
+
+  apply({ client, changes }: Announcement): void {
+    if (client !== this.connection.client)
+      for (const change of changes) this.connection.host.notify(parseChange(change))
+  }
+
+  private send(operations: Operation[]): void {
+    if (this.held) {
+      this.held.push(operations)
+    } else if (operations.some(({ date }) => date) && this.clock.ageMs > READING_LIFE_FOR_SET_MS) {
+      void this.sendOnceDated([operations])
+    } else {
+      for (const [subject, group] of bySubject(operations)) {
+        this.run(subject, group).then(
+          (reply) => this.settle(group, reply),
+          (error) => this.fail(group, error),
+        )
+      }
+    }
+  }
+
+  private async sendOnceDated(held: Operation[][]): Promise<void> {
+    this.held = held
+    try {
+      await this.run(NO_SUBJECT, []).finally(() => {
+        this.held = undefined
+      })
+    } catch (error) {
+      this.fail(held.flat(), error)
+      return
+    }
+    for (const operations of held) this.send(operations)
+  }
+
+  private async run(subject: Subject, operations: Operation[]): Promise<Reply> {
+    const { link, host, channel, client } = this.connection
+    const keys = Object.values(this.keys)
+    const args = ['']
+    for (const operation of operations) {
+      operation.date?.(this.clock)
+      if (operation.key !== undefined) keys.push(operation.key)
+      if (operation.text !== undefined) args.push(operation.text)
+    }
+    const sending = this.coherence?.sending()
+    const askedAt = thisMoment()
+    let answering: Server | undefined
+    const reply = parseReply(
+      await link.run(CACHE_SCRIPT, keys, (server) => {
+        answering = server
+        const keepsEntries = host.afterFailover === 'keep'
+        const { epoch: knownEpoch, clock } = this
+        const preamble = {
+          channel,
+          client,
+          server: this.identityOf(server),
+          keepsEntries,
+          knownEpoch,
+          earliest: clock.earliest,
+        }
+        args[0] = formatRequest(preamble, subject, operations)
+        return args
+      }),
+    )
+
+    const { head, previousSeq } = reply
+    this.serverChanges = (answering === this.checkedServer ? this.serverChanges : 0) + reply.serverChanges
+    this.checkedServer = answering
+    this.epoch = head.epoch
+    this.clock.observe(reply.now, askedAt, head.epoch)
+    this.lastReplies.set(subject, reply)
+    if (head.seq > previousSeq) this.coherence?.follow({ ...head, previousSeq, client, changes: [] })
+    if (sending) this.coherence?.observe(sending, head)
+    return reply
+  }
+
+  private identityOf(server: Server): string {
+    const isUnsteady = server === this.checkedServer && this.serverChanges >= MOST_SERVER_CHANGES
+    if (server.id !== undefined && !isUnsteady) return server.id
+    this.connection.host.warn(
+      'HIDDEN_SERVER',
+      'Redis does not show a steady run_id in INFO, so the cache cannot notice a restart or failover, which ' +
+        'can bring invalidated values back until they expire. If an ACL denies INFO, add +info.',
+    )
+    return ''
+  }
+
+  private settle(operations: Operation[], reply: Reply): void {
+    this.pending -= operations.length
+    for (let i = 0; i < operations.length; i++) {
+      const operation = operations[i] as Operation
+      operation.result = reply.results[i] as Result
+      operation.resolve(reply)
+    }
+  }
+
+  private fail(operations: Operation[], error: unknown): void {
+    this.pending -= operations.length
+    if ((error as StoreError).reason === 'denied') {
+      this.connection.host.warn(
+        'MISSING_PERMISSIONS',
+        `The cache cannot use Redis: reads go to the source, and invalidations fail. Its ACL needs ${COMMANDS}.`,
+      )
+    }
+    for (const { reject } of operations) reject(error)
+  }
+}
+
+/**
+ * Within a run, operations without a key go last, and the run for tags goes after all others. So a value that
+ * is set before a `clear` or an `invalidateTag` of the same tick cannot outlast it.
+ */
+function bySubject(operations: Operation[]): Map<Subject, Operation[]> {
+  const groups = new Map<Subject, Operation[]>()
+  const add = (operation: Operation) => {
+    const group = groups.get(operation.subject)
+    if (group) group.push(operation)
+    else groups.set(operation.subject, [operation])
+  }
+  for (const operation of operations) if (operation.key !== undefined) add(operation)
+  for (const operation of operations) if (operation.key === undefined) add(operation)
+  return groups
+}

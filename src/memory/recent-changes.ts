@@ -1,0 +1,40 @@
+import type { Clock } from '../time/clock.js'
+import { ExpiringMap } from './expiring-map.js'
+import type { TableKey } from './table.js'
+
+const MAX_NAMES = 1_000_000
+
+/** When each of many things last changed, by a number that only rises. Each is remembered for `keepMs`. */
+export class RecentChanges {
+  keepMs = 0
+  latest = -Infinity
+  /** Everything counts as changed then. */
+  private floor = -Infinity
+  private readonly changes: ExpiringMap<number>
+
+  constructor(private readonly clock: Clock) {
+    this.changes = new ExpiringMap({ clock, maxEntries: MAX_NAMES, whenFull: 'refuse' })
+  }
+
+  record(name: TableKey, when: number): void {
+    const now = this.clock.now()
+    this.latest = when
+    if (!this.changes.set(name, when, now, now + this.keepMs)) this.recordAll(when)
+  }
+
+  recordAll(when: number): void {
+    this.changes.clear()
+    this.latest = this.floor = when
+  }
+
+  of(name: TableKey): number {
+    return this.changes.row(name)?.value ?? this.floor
+  }
+
+  /** The latest change of any of the tags. The empty one stands for all. */
+  ofTags(tags: readonly string[] | undefined): number {
+    let latest = -Infinity
+    for (const tag of tags ?? []) latest = Math.max(latest, tag === '' ? this.latest : this.of(tag))
+    return latest
+  }
+}

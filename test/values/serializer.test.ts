@@ -1,0 +1,47 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { freezeInPlace, frozenCopy } from '../../src/values/freeze.js'
+import { decodeValue, encodeValue, isTree } from '../../src/values/serializer.js'
+
+const lookalikes = fc.constantFrom('~', '~~', '~D5', '~U', '~B1', '~x', '@', '\ud800')
+const leaf = fc.oneof(
+  fc.string(),
+  lookalikes,
+  fc.date(),
+  fc.bigInt(),
+  fc.integer(),
+  fc.constantFrom(null, undefined),
+)
+const name = fc.oneof(fc.string(), lookalikes, fc.constant('__proto__'))
+const { row } = fc.letrec((tie) => ({
+  row: fc.oneof(
+    { maxDepth: 3 },
+    leaf,
+    fc.array(tie('row')),
+    fc.dictionary(name, tie('row'), { noNullPrototype: true }),
+  ),
+}))
+
+test('rows with dates, bigints and undefined come back as they were, from a hit and a miss', () => {
+  const check = (value) => {
+    const text = Buffer.from(encodeValue(value)).toString()
+    expect(isTree(text)).toBe(true)
+    expect(freezeInPlace(decodeValue(text))).toStrictEqual(value)
+    expect(frozenCopy(value, true)).toStrictEqual(value)
+  }
+  fc.assert(fc.property(row, check), { seed: 1, numRuns: 500 })
+})
+
+test('the stored spellings do not change', () => {
+  expect(encodeValue({ a: '~' })).toBe('{"a":"~"}')
+  expect(encodeValue([new Date(5), 7n, undefined, '~'])).toBe('@["~D5","~B7","~U","~~"]')
+})
+
+test('a hole in an array stays a hole', () => {
+  const sparse = Object.assign(new Array(3), { 2: new Date(1) })
+  expect(decodeValue(encodeValue(sparse))).toStrictEqual(sparse)
+})
+
+test.each(['@', '@["~x"]', '@"~B1.5"'])('%s is corrupt', (text) => {
+  expect(() => decodeValue(text)).toThrow('corrupt')
+})
