@@ -31,7 +31,7 @@ export interface BackendHost {
 }
 
 /** What a backend may have to warn of. */
-export type WarningCode = 'HIDDEN_SERVER' | 'STORE_FULL' | 'MISSING_PERMISSIONS'
+export type WarningCode = 'HIDDEN_SERVER' | 'STORE_FULL'
 
 /** An invalidation, as other caches hear of it. */
 export type Notice =

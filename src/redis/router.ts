@@ -78,10 +78,12 @@ export class Router implements ShardOwner {
       call.resolve(reply)
     } else if (!this.sendAgain(shard, call, (error as Error).message)) {
       const fault = explain(error)
+      const { command } = call
+      const needs = fault.reason === 'denied' && typeof command === 'object' && command.needs
       this.fail(
         call,
         fault,
-        ` The command was ${typeof call.command === 'string' ? call.command : 'evalsha'}.`,
+        ` The command was ${typeof command === 'string' ? command : 'evalsha'}.${needs ? ` ${needs}` : ''}`,
       )
     }
   }

@@ -1,6 +1,8 @@
 /** A Lua script. It may run after its caller has given up. */
 export interface Script {
   readonly source: string
+  /** Added to the error when an ACL denies the script, which names only the first command that it lacks. */
+  readonly needs?: string
 }
 
 /** Redis has Lua 5.1. Dragonfly has 5.4, which moved `unpack`, and spells a float as `1.0`. */

@@ -59,24 +59,23 @@ async function grant(server, text: string) {
 
 describe.each(Object.keys(manuals))('the ACL lines in the manual of %s', (version) => {
   describe.each(['single', 'cluster'])('on a %s server', (kind) => {
-    test.each([...Object.keys(uses), 'redis-connections'])(
-      '%s.md, from a URL and from ioredis',
-      async (page) => {
-        const url = await grant(servers[kind], manuals[version](page))
-        const login = { username: 'reader', password: 'secret' }
-        const { client } = await createClient(servers[kind], 'ioredis', {
-          lazyConnect: true,
-          ...login,
-          redisOptions: login,
-        })
-        for (const store of [open(url), open(client)]) {
-          await servers[kind].flush()
-          const { events } = record(store)
-          await (uses[page] ?? useAll)(store)
-          expect(events).toEqual([])
-        }
-      },
-    )
+    // The cache needs more than it did in 0.1.0, which the test after these covers.
+    const pages = Object.keys(uses).filter((page) => version === 'today' || page !== 'redis')
+    test.each([...pages, 'redis-connections'])('%s.md, from a URL and from ioredis', async (page) => {
+      const url = await grant(servers[kind], manuals[version](page))
+      const login = { username: 'reader', password: 'secret' }
+      const { client } = await createClient(servers[kind], 'ioredis', {
+        lazyConnect: true,
+        ...login,
+        redisOptions: login,
+      })
+      for (const store of [open(url), open(client)]) {
+        await servers[kind].flush()
+        const { events } = record(store)
+        await (uses[page] ?? useAll)(store)
+        expect(events).toEqual([])
+      }
+    })
 
     test('audit.md', async () => {
       const url = await grant(servers[kind], manuals[version]('audit'))
@@ -88,6 +87,19 @@ describe.each(Object.keys(manuals))('the ACL lines in the manual of %s', (versio
       })
     })
   })
+})
+
+test.runIf(hasRelease)("under 0.1.0's ACL for the cache, one error names all that is missing", async () => {
+  const { single } = servers
+  const store = open(await grant(single, manuals['0.1.0']!('redis')))
+  const messages = new Set<string>()
+  store.on('store-error', ({ error }) => messages.add(error.message))
+  await expect(countedResource(store).resource.invalidate('a')).rejects.toMatchObject({
+    code: 'INVALIDATION_FAILED',
+  })
+  expect(messages.size).toBe(1)
+  await single.nodes[0].admin.acl('SETUSER', 'reader', ...[...messages][0]!.match(/\+\w+/g)!)
+  await useCache(store)
 })
 
 test('without ASKING, a call waits until its slot has moved', async () => {

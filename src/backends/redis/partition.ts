@@ -1,4 +1,3 @@
-import type { StoreError } from '../../errors.js'
 import { Batcher } from '../../redis/batcher.js'
 import type { RedisLink, Server } from '../../redis/link.js'
 import type { BackendHost } from '../backend.js'
@@ -25,9 +24,6 @@ import { ServerClock, thisMoment } from './server-clock.js'
 const READING_LIFE_FOR_SET_MS = 10_000
 /** A server that seems new this often on one connection is several, behind a proxy. */
 const MOST_SERVER_CHANGES = 2
-const COMMANDS =
-  '+eval +evalsha +time +get +mget +getrange +set +exists +unlink +pexpire +pexpireat +hmget +hset +hdel +hscan ' +
-  '+lpush +ltrim +lrange +zadd +zcard +zmscore +zrange +zremrangebyrank'
 
 /** One operation of the script. Those without a `key` are about the whole resource, or with no subject, about tags. */
 export class Operation {
@@ -226,12 +222,6 @@ export class Partition implements Followed {
 
   private fail(operations: Operation[], error: unknown): void {
     this.pending -= operations.length
-    if ((error as StoreError).reason === 'denied') {
-      this.connection.host.warn(
-        'MISSING_PERMISSIONS',
-        `The cache cannot use Redis: reads go to the source, and invalidations fail. Its ACL needs ${COMMANDS}.`,
-      )
-    }
     for (const { reject } of operations) reject(error)
   }
 }

@@ -1,4 +1,4 @@
-import { luaScript } from '../../../redis/script.js'
+import { luaScript, type Script } from '../../../redis/script.js'
 import { LOG_LENGTH, MAX_LOGGED_BYTES, MAX_MARKS, SHORTEST_MEMORY_MS } from '../limits.js'
 import { ARITIES, FORMAT, REPLY_FIELDS, REQUEST_FIELDS, RESULT, WAKE } from '../protocol.js'
 import { OPERATIONS_LUA } from './operations.js'
@@ -117,6 +117,9 @@ return { ${REPLY_FIELDS.join(', ')} }
 `
 
 /** The cache's one script. KEYS: a partition's head, state, marks and log, then a key for each operation. */
-export const CACHE_SCRIPT = luaScript(
-  STATE_LUA + OPERATIONS_LUA + RUN_LUA + MARKS_LUA + ANNOUNCE_LUA + SAVE_LUA,
-)
+export const CACHE_SCRIPT: Script = {
+  ...luaScript(STATE_LUA + OPERATIONS_LUA + RUN_LUA + MARKS_LUA + ANNOUNCE_LUA + SAVE_LUA),
+  needs:
+    'The cache needs +eval +evalsha +time +get +mget +getrange +set +exists +unlink +pexpire +pexpireat +hmget ' +
+    '+hset +hdel +hscan +lpush +ltrim +lrange +zadd +zcard +zmscore +zrange +zremrangebyrank.',
+}
