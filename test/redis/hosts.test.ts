@@ -5,7 +5,7 @@ import { slotOf } from '../../src/redis/slot-map.js'
 import { about, HOUR, times } from '../patterns/contracts/backend.js'
 import { exercises, patternsOn } from '../patterns/exercises.js'
 import { clientNames, createClient } from '../support/clients.js'
-import { startShardedEndpoint } from '../support/endpoints.js'
+import { startLookAlike, startShardedEndpoint } from '../support/endpoints.js'
 import { availableFlavors, HOST, startCluster, startRedis } from '../support/servers.js'
 import { startTwemproxy } from '../support/twemproxy.js'
 import { countedResource, failureOf, listen, open, record, spyOnWarnings } from './support.js'
@@ -95,6 +95,14 @@ describe('a server that cannot do what the store needs says so once, and reads g
     }
     expect(warnings.mock.calls).toEqual([])
   })
+})
+
+test('Upstash is not refused for the old version that it may claim', async () => {
+  const host = await started(
+    startLookAlike(shards[0].port, 'upstash_version:1.13.3\r\nredis_version:6.2.6\r\n'),
+  )
+  const { link } = open(host.url)
+  expect(await link.command('k', 'echo', ({ version, id }) => [`${version} ${id}`])).toBe('6.2.6 undefined')
 })
 
 test('where scripts may not call TIME, everything works, on the right time', async () => {

@@ -228,19 +228,21 @@ describe('large values', () => {
     const { keys, sessions } = patternsOn(store)
     const map = createExpiringMaps({ store, name: 'maps' })('')
     const { resource } = countedResource(store)
-    // The server hangs up on a command that is larger.
-    await admin.config('SET', 'client-query-buffer-limit', '7mb')
-    onTestFinished(async () => void (await admin.config('SET', 'client-query-buffer-limit', '1gb')))
-    const { events } = record(store)
+    await admin.config('SET', 'slowlog-log-slower-than', '0')
+    onTestFinished(async () => void (await admin.config('SET', 'slowlog-log-slower-than', '-1')))
     for (const put of [
       (key) => keys.set(key, value, { ttl: '1h' }),
       (key) => sessions.createWithId(key, value),
       (key) => map.set(key, value, '1m'),
       (key) => resource.set(key, value),
     ]) {
+      await admin.slowlog('RESET')
       await Promise.all(times(4, (i) => put(`k${i}`)))
+      // The log cuts each long argument short, and says by how much.
+      const commands = (await admin.slowlog('GET', -1)).map(([, , , words]) => words)
+      const large = commands.map((words) => words.filter((word) => /\(\d{7} more bytes\)$/.test(word)).length)
+      expect(Math.max(...large)).toBe(1)
     }
-    expect(events).toEqual([])
   })
 })
 

@@ -83,6 +83,12 @@ export function startShardedEndpoint(ports: number[], { isProxy = false } = {}) 
   return startEndpoint(handle, () => shards.map((shard) => shard.close()))
 }
 
+/** A real server that answers INFO with `info`. */
+export function startLookAlike(port: number, info: string) {
+  const server = upstream(port)
+  return startEndpoint(async (words) => (words[0] === 'info' ? info : server.ask(words)), server.close)
+}
+
 /** Runs scripts on a real Lua 5.4, and like Dragonfly, refuses undeclared keys unless a script asks for them. */
 export async function startLua54Endpoint(port: number) {
   const server = upstream(port)
