@@ -100,10 +100,10 @@ export class ServerNode {
     if (child?.kill('SIGKILL')) await once(child, 'exit')
   }
 
-  /** Kills the process if it runs, and starts it again on the same port, without its data. */
-  async restart(): Promise<void> {
+  /** Kills the process if it runs, and starts it again on the same port: empty, or from its last snapshot. */
+  async restart({ fromSnapshot = false } = {}): Promise<void> {
     await this.kill()
-    rmSync(join(this.folder, 'dump.rdb'), { force: true })
+    if (!fromSnapshot) rmSync(join(this.folder, 'dump.rdb'), { force: true })
     await this.launch()
     await until('the restarted server answers', () => this.admin.ping())
   }

@@ -104,7 +104,7 @@ export class Lane {
     const { id, epoch, extras, since, windowMs } = value
     const missing: Peek = { kind: 'missing', id }
     const keepsEarlierServers = this.host.afterFailover === 'keep' && !this.facts.isStrong
-    const oldestValid = Math.max(about.clearedAt, keepsEarlierServers ? 0 : about.serverSince)
+    const oldestValid = Math.max(about.clearedAt, keepsEarlierServers ? 0 : this.partition.serverSince)
     if (epoch !== head.epoch || epoch !== about.head.epoch || id <= oldestValid) return missing
     if (extras === undefined) {
       // The claim that follows reports what is foreign from its start.

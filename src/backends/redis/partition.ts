@@ -64,6 +64,8 @@ export class Partition implements Followed {
   pending = 0
   /** The last reply about each resource, which plain reads are judged by. */
   readonly lastReplies = new Map<Subject, Reply>()
+  /** From the latest reply, since the last one about a resource may be older than the server. */
+  serverSince = 0
   /** The connection on which the script last checked the server's identity. */
   private checkedServer: Server | undefined = undefined
   private serverChanges = 0
@@ -192,6 +194,7 @@ export class Partition implements Followed {
     const { head, previousSeq } = reply
     this.serverChanges = (answering === this.checkedServer ? this.serverChanges : 0) + reply.serverChanges
     this.checkedServer = answering
+    this.serverSince = reply.serverSince
     this.epoch = head.epoch
     this.clock.observe(reply.now, askedAt, head.epoch)
     this.lastReplies.set(subject, reply)
