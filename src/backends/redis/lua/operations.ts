@@ -140,7 +140,7 @@ end
 
 -- Also renews a fence, and raises one again that was lost.
 function operations.fence(key, token, wantsLease)
-  local isAlone = not isFenced(key)
+  local isAlone = not (isFenced(key) or (isStrong and now < fencedUntil))
   if setFence(key, token, now + ${FENCE_MS}) then return end
   invalidate(key)
   if not (wantsLease and isAlone) then return end
