@@ -115,3 +115,45 @@ export async function startLua54Endpoint(port: number) {
   }
   return startEndpoint(handle, () => [server.close(), lua.stdin.end()])
 }
+
+/** Shadows `redis` for one script, so that every time it reads or gives is on a clock `behindMs` behind. */
+const shiftedRedis = (behindMs: number) => `local real = redis
+local function shifted(call) return function(name, ...)
+  local words, command = { ... }, string.upper(name)
+  for i = 2, #words do
+    if words[i - 1] == 'PXAT' or (command == 'PEXPIREAT' and i == 2) then
+      words[i] = string.format('%d', words[i] + ${behindMs})
+    end
+  end
+  local reply = call(name, unpack(words))
+  if command == 'PEXPIRETIME' and reply > 0 then return reply - ${behindMs} end
+  if command ~= 'TIME' then return reply end
+  local micros = reply[1] * 1e6 + reply[2] - ${behindMs} * 1000
+  return { string.format('%d', micros / 1e6), string.format('%d', micros % 1e6) }
+end end
+local redis = setmetatable({ call = shifted(real.call), pcall = shifted(real.pcall) }, { __index = real })
+`
+
+/** A server whose clock can step back. Redis itself does not start under libfaketime. */
+export async function startSteppingEndpoint(port: number) {
+  const server = upstream(port)
+  const sources = new Map<string, string>()
+  let behindMs = 0
+  const handle: Handler = async ([name = '', ...args]) => {
+    if (!name.startsWith('eval')) return server.ask([name, ...args])
+    const [script = '', ...rest] = args
+    if (name === 'eval') sources.set(String(await server.ask(['script', 'load', script])), script)
+    const source = name === 'eval' ? script : sources.get(script)
+    if (source === undefined) return new Error('NOSCRIPT No matching script.')
+    return server.ask(['eval', source.replace(/^(#!.*\n)?/, `$1${shiftedRedis(behindMs)}`), ...rest])
+  }
+  const postponeExpiries = `for _, key in ipairs(redis.call('KEYS', '*')) do
+    redis.call('PEXPIRE', key, redis.call('PTTL', key) + ARGV[1]) end`
+  return {
+    ...(await startEndpoint(handle, server.close)),
+    async stepBack(ms: number) {
+      behindMs += ms
+      await server.ask(['eval', postponeExpiries, '0', String(ms)])
+    },
+  }
+}

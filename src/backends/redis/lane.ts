@@ -1,6 +1,7 @@
 import type { TableKey } from '../../memory/table.js'
 import { Batcher, ReplySize } from '../../redis/batcher.js'
 import type { BackendHost, Found, Peek, Receipt, ResourceFacts } from '../backend.js'
+import { CLOCK_TOLERANCE_MS } from './limits.js'
 import type { Partition } from './partition.js'
 import { type Head, type Reply, resourcePrefix, StoredValue, type Subject, timeOf } from './protocol.js'
 
@@ -149,5 +150,5 @@ export function needsMarks(
   windowMs: number,
   head: Head,
 ): tags is readonly string[] {
-  return tags !== undefined && since <= timeOf(head.lastTag) + windowMs
+  return tags !== undefined && since <= timeOf(head.lastTag) + windowMs + CLOCK_TOLERANCE_MS
 }

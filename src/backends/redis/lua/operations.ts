@@ -1,4 +1,4 @@
-import { FENCE_MS, LEASE_MS, SHORTEST_MEMORY_MS } from '../limits.js'
+import { CLOCK_TOLERANCE_MS, FENCE_MS, LEASE_MS, SHORTEST_MEMORY_MS } from '../limits.js'
 import { FORMAT, RESULT, START_LENGTH } from '../protocol.js'
 
 /**
@@ -131,10 +131,11 @@ end
 operations.invalidate = invalidate
 
 -- Past its deadline the caller may have given up, and another's newer write may have come between.
+-- If the clock has stepped back since the caller read it, the value's date lies in the future.
 function operations.set(key, deadline, till)
   local text = takeText()
   invalidate(key)
-  if isFenced(key) or now > deadline then return ${RESULT.refused} end
+  if isFenced(key) or now > deadline or earliest > now + ${CLOCK_TOLERANCE_MS} then return ${RESULT.refused} end
   return storeValue(key, clock, text, till)
 end
 

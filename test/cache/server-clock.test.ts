@@ -1,0 +1,58 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { describe, expect, test } from 'vitest'
+import { startSteppingEndpoint } from '../support/endpoints.js'
+import { startRedis } from '../support/servers.js'
+import { fleetOf } from './fleet.js'
+
+async function setUp(context, options = {}) {
+  const fleet = fleetOf(context)
+  const { port } = await fleet.started(startRedis())
+  const server = await fleet.started(startSteppingEndpoint(port))
+  return { ...fleet, server, first: fleet.join(server, options) }
+}
+
+describe.concurrent("after the server's clock steps back", () => {
+  const BRIEF = { maxStaleness: '3s', refreshAhead: false }
+
+  test.for(['had read before', 'is new'])('an instance that %s keeps the bound', async (which, context) => {
+    const { server, first, join, source } = await setUp(context, BRIEF)
+    await first.fill()
+    source.change('a')
+    await server.stepBack(2000)
+    const reader = which === 'is new' ? join(server, BRIEF) : first
+    if (which === 'is new') await reader.rows.get('a')
+    await sleep(3005)
+    expect(await reader.rows.get('a')).toBe(2)
+  })
+
+  test('a set that was dated by the old clock keeps the bound', async (context) => {
+    const { server, first } = await setUp(context, BRIEF)
+    await first.fill('b')
+    await server.stepBack(2000)
+    await first.rows.set('a', 'set')
+    await sleep(3005)
+    expect(await first.rows.get('a')).toBe(1)
+  })
+
+  test.for([2000, 19])('by %i ms, a set is still dropped by its tag', async (ms, context) => {
+    const { server, first } = await setUp(context)
+    await first.fill('b')
+    await server.stepBack(ms)
+    await first.rows.set('a', 'set')
+    await first.cache.invalidateTag('t')
+    expect(await first.rows.get('a')).toBe(1)
+  })
+
+  test('a running load is still voided by an invalidation', async (context) => {
+    const { server, first, join, source } = await setUp(context)
+    const [load, other] = [source.hold(), join(server)]
+    const reading = first.rows.get('a')
+    await load.started
+    await server.stepBack(2000)
+    source.change('a')
+    await other.cache.invalidateTag('t')
+    load.release()
+    await reading.then(first.idle)
+    expect(await other.fill()).toBe(2)
+  })
+})
