@@ -95,6 +95,9 @@ end
 -- Tells every invalidator that this version has values or leases.
 local function registerVersion()
   if (profile.versions[version] or 0) >= now + lifeMs then return end
+  -- Invalidators left no tombstones for a version that they did not know of.
+  local isUnknown = (profile.versions[version] or 0) <= now
+  if isUnknown and (version ~= '' or next(profile.versions)) then profile.unknownBefore = lastChange end
   local live, count = {}, 1
   for other, till in pairs(profile.versions) do
     if till > now and other ~= version then live[other], count = till, count + 1 end
