@@ -101,9 +101,9 @@ export class Writer {
     const fences = keys.map((each) => shelf.fence(each, through !== undefined))
     this.forget(keys)
     const watch = through && copies.watches.open(key)
-    const running = new RunningWrite(() => this.expire(keys, fences))
-    this.running.add(running, since)
     let lease: Lease | undefined
+    const running = new RunningWrite(() => this.expire(keys, fences, lease))
+    this.running.add(running, since)
     let result: Result
     let prepared: Prepared | undefined
     try {
@@ -152,7 +152,8 @@ export class Writer {
     return lifting
   }
 
-  private expire(keys: TableKey[], fences: Fence[]): void {
+  private expire(keys: TableKey[], fences: Fence[], lease: Lease | undefined): void {
+    if (lease) void this.shelf.abandon(lease, false)
     allOf(fences.map((fence) => fence.lift()))?.catch(ignore)
     for (const key of keys) this.meter.fenceExpired(key)
   }
