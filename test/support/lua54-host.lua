@@ -16,7 +16,7 @@ end
 
 local function encode(value)
   if not value then return '$-1\r\n' end
-  if math.type(value) == 'integer' then return ':' .. value .. '\r\n' end
+  if math.type(value) then return ':' .. math.floor(value) .. '\r\n' end
   if type(value) ~= 'table' then return '$' .. #tostring(value) .. '\r\n' .. value .. '\r\n' end
   if value.err then return '-' .. value.err .. '\r\n' end
   local parts = {}
@@ -29,7 +29,7 @@ local function tell(...)
   io.flush()
 end
 
-local KEYLESS = { TIME = true, SCAN = true }
+local KEYLESS = { TIME = true, SCAN = true, PUBLISH = true }
 local declared
 redis = {}
 
@@ -51,11 +51,45 @@ function redis.call(...)
 end
 
 struct = { pack = string.pack, unpack = string.unpack }
--- Only flat lists of numbers, and not in the real format.
+
+local function literal(value)
+  if type(value) ~= 'table' then return string.format('%q', value) end
+  local fields = {}
+  for name, item in pairs(value) do fields[#fields + 1] = '[' .. literal(name) .. ']=' .. literal(item) end
+  return '{' .. table.concat(fields, ',') .. '}'
+end
+
+-- It keeps all that MessagePack does, but as Lua's own literals.
 cmsgpack = {
-  pack = function(list) return table.concat(list, ',') end,
-  unpack = function(text) return load('return {' .. text .. '}')() end,
+  pack = function(...)
+    local values = table.pack(...)
+    for i = 1, values.n do values[i] = literal(values[i]) end
+    return table.concat(values, ',')
+  end,
+  unpack = function(text) return assert(load('return ' .. text, 'packed', 't', {}))() end,
 }
+
+-- Only flat lists. Every number comes back as a float, which is the harder case for a script.
+cjson = {}
+function cjson.decode(json)
+  local list, at = {}, 2
+  while at < #json do
+    local word = json:match('^[^,%]]*', at)
+    if word:sub(1, 1) == '"' then
+      local last = at + 1
+      while json:sub(last, last) ~= '"' do last = last + (json:sub(last, last) == '\\' and 2 or 1) end
+      word = json:sub(at, last)
+    end
+    local value = load('return ' .. word)()
+    list[#list + 1], at = math.type(value) and value + 0.0 or value, at + #word + 1
+  end
+  return list
+end
+
+function redis.sha1hex(text)
+  tell('call', 'EVAL', 'return redis.sha1hex(ARGV[1])', '0', text)
+  return read()
+end
 
 while true do
   local words = read()
