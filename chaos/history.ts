@@ -124,7 +124,8 @@ export interface Failure extends Call {
   readonly message?: string | undefined
 }
 
-export type Upheaval = 'failover' | 'eviction' | 'restart' | 'migration'
+/** `two primaries` is the part of a failover in which the replaced primary may still answer. */
+export type Upheaval = 'failover' | 'two primaries' | 'eviction' | 'restart' | 'migration'
 
 /** A fault that may lose or move data begins, or is over. */
 export interface UpheavalEdge {

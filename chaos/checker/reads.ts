@@ -78,7 +78,7 @@ export class ReadRules {
       const excuse =
         mayBeNear && late <= INVALIDATION_LAG_MS * MS + ROUNDING
           ? 'near copy'
-          : this.verdicts.during(call, ['failover'])
+          : this.verdicts.during(call, ['two primaries'])
       const message = `A read began ${inMs(late)} after ${call.method} of ${target} resolved, and got an older value.`
       if (this.verdicts.broken('invalidation', message, [call, read], excuse)) return
     }

@@ -98,10 +98,12 @@ function failoverFault(round: Round, server: ClusterServer | SentinelServer, kil
       const slot = dice.between(0, SLOTS)
       await untilReplicated(server)
       const old = await (server.kind === 'cluster' ? server.ownerOf(slot) : server.primaryNode())
-      if (killsPrimary) await old.kill()
-      await server.failover(slot)
-      if (killsPrimary) await old.restart()
-      await untilReplicated(server)
+      const replace = async () => {
+        await server.failover(slot)
+        if (killsPrimary) await old.restart()
+        await untilReplicated(server)
+      }
+      await (killsPrimary ? old.kill().then(replace) : round.upheaval('two primaries', replace))
     })
 }
 

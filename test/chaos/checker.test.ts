@@ -103,18 +103,18 @@ describe('an invalidation', () => {
     expect(near(21, entry({ source: 'redis' }))).toEqual(['invalidation'])
   })
 
-  it('can be lost only to a failover that it overlapped', () => {
+  it('can be lost only while there are two primaries', () => {
     const lost = [invalidation(10, 20), read(100, row(0))]
-    expect(judge(...upheaval('failover', 15, 50), ...lost)).toEqual([])
-    expect(judge(...upheaval('failover', 21, 200), ...lost)).toEqual(['invalidation'])
-    expect(judge(...upheaval('failover', 1, 9), ...lost)).toEqual(['invalidation'])
-    for (const cause of ['eviction', 'restart', 'migration'])
+    expect(judge(...upheaval('two primaries', 15, 50), ...lost)).toEqual([])
+    expect(judge(...upheaval('two primaries', 21, 200), ...lost)).toEqual(['invalidation'])
+    expect(judge(...upheaval('two primaries', 1, 9), ...lost)).toEqual(['invalidation'])
+    for (const cause of ['failover', 'eviction', 'restart', 'migration'])
       expect(judge(...upheaval(cause, 0, 200), ...lost)).toEqual(['invalidation'])
   })
 
   it('that is excused does not hide a later one', () => {
     const calls = [invalidation(10, 20), invalidation(60, 70)]
-    expect(judge(...upheaval('failover', 0, 50), ...calls, read(100, row(5)))).toEqual(['invalidation'])
+    expect(judge(...upheaval('two primaries', 0, 50), ...calls, read(100, row(5)))).toEqual(['invalidation'])
   })
 
   it('is still known after minutes of other traffic', () => {
