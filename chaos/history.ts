@@ -125,9 +125,9 @@ export interface Failure extends Call {
 }
 
 /** `two primaries` is the part of a failover in which the replaced primary may still answer. */
-export type Upheaval = 'failover' | 'two primaries' | 'eviction' | 'restart' | 'migration'
+export type Upheaval = 'failover' | 'two primaries' | 'eviction' | 'restart' | 'migration' | 'out of memory'
 
-/** A fault that may lose or move data begins, or is over. */
+/** A fault that may lose, move or refuse data begins, or is over. */
 export interface UpheavalEdge {
   readonly kind: 'upheaval'
   readonly cause: Upheaval

@@ -40,9 +40,9 @@ performance.now = () => monotonicNow() + skew.monotonicMs
 const crashed = (error: unknown) =>
   record({ kind: 'mishap', rule: 'crash', by, detail: String((error as Error)?.stack ?? error), end: now() })
 process.on('unhandledRejection', crashed).on('uncaughtException', crashed)
-// Evictions are injected on purpose.
+// Evictions and full servers are injected on purpose.
 process.removeAllListeners('warning').on('warning', (warning: Error & { code?: string }) => {
-  if (warning.code !== 'EVICTION_POLICY') console.warn(by, warning)
+  if (warning.code !== 'EVICTION_POLICY' && warning.code !== 'STORE_FULL') console.warn(by, warning)
 })
 process.on('disconnect', () => process.exit(1))
 // The parent may have gone while this file was loading.

@@ -20,7 +20,12 @@ export class ExclusionRules {
     this.verdicts.applied('one-load')
     for (const other of this.loads.since(load.key, 0)) {
       const span = { start: Math.min(load.start, other.start), end: load.end }
-      let excuse: string | undefined = this.verdicts.during(span, DATA_LOSS)
+      // A moved partition starts a new epoch, and a full server grants no lease.
+      let excuse: string | undefined = this.verdicts.during(span, [
+        ...DATA_LOSS,
+        'migration',
+        'out of memory',
+      ])
       if (span.end - span.start > TAKEOVER) excuse = 'takeover'
       if (load.wasCutOff || other.wasCutOff) excuse = 'Redis away'
       this.verdicts.broken('one-load', 'Concurrent misses did not share a load.', [other, load], excuse)

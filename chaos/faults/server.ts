@@ -65,8 +65,10 @@ function commonFaults(round: Round): Record<string, Fault> {
       node.resume()
     },
     'script flush': async (dice) => (await anyPrimary(dice)).admin.script('FLUSH'),
-    'out of memory': async (dice) =>
-      limitMemory(await anyPrimary(dice), 'noeviction', 1, dice.between(200, 1000)),
+    'out of memory': (dice) =>
+      round.upheaval('out of memory', async () =>
+        limitMemory(await anyPrimary(dice), 'noeviction', 1, dice.between(200, 1000)),
+      ),
     async eviction(dice) {
       const node = await anyPrimary(dice)
       const bytesOf = async (name: string) => Number(await infoField(node, 'memory', name))

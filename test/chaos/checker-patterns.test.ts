@@ -18,7 +18,8 @@ describe('one load', () => {
     expect(judge(load(0, 5, { wasCutOff: true }), load(2, 8))).toEqual([])
     expect(judge(load(0, 5), load(2, 1001))).toEqual([])
     expect(judge(load(0, 5), load(2, 999))).toEqual(['one-load'])
-    expect(judge(...upheaval('restart', 6, 7), load(0, 5), load(2, 8))).toEqual([])
+    for (const cause of ['restart', 'migration', 'out of memory'])
+      expect(judge(...upheaval(cause, 6, 7), load(0, 5), load(2, 8))).toEqual([])
   })
 })
 
