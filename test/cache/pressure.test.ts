@@ -15,8 +15,13 @@ async function setUp(context) {
   return { ...fleet, server, admin: server.nodes[0].admin }
 }
 
-const infoOf = async (admin, field) =>
-  Number(new RegExp(`^${field}:(\\d+)`, 'm').exec(await admin.info())![1])
+/** Collects the commands that the server runs from now on, those within scripts included. */
+async function watch({ onTestFinished }, admin) {
+  const [monitor, commands] = [await admin.monitor(), [] as string[][]]
+  onTestFinished(() => monitor.disconnect())
+  monitor.on('monitor', (_, words) => commands.push(words))
+  return commands
+}
 
 test.for(['memory', 'Redis'])('a loader that blocks for 2 s is cached (%s)', async (kind, context) => {
   const { join, server } = await setUp(context)
@@ -56,13 +61,14 @@ test('50 instances that wait on one 1 MB key after invalidateTag do not fetch it
   readings.push(...instances.slice(1).map(({ rows }) => rows.get('a')))
   await eventually(() => expect(instances.filter(({ rows }) => rows.stats().misses === 0)).toEqual([]))
   await sleep(500)
-  await admin.config('RESETSTAT')
+  const watched = await watch(context, admin)
   await sleep(1000)
-  const [{ evalsha = 0 }, bytes] = [await commandCounts(admin), await infoOf(admin, 'total_net_output_bytes')]
+  const commands = [...watched]
   held.release()
   expect((await Promise.all(readings)).map((value) => value[0]).join('')).toBe('2'.repeat(50))
-  expect(bytes).toBeLessThan(2 ** 20)
-  expect(evalsha).toBeLessThan(50 * 10)
+  const named = (pattern) => commands.filter(([name]) => pattern.test(name))
+  expect(named(/^m?get$/i).filter((words) => words.some((word) => word.endsWith(':row:a'))).length).toBe(0)
+  expect(named(/^eval/i).length).toBeLessThan(50 * 10)
   expect(source.loads).toBe(2)
 })
 
@@ -147,21 +153,17 @@ describe.concurrent('under pressure', () => {
     const relay = await started(startRelay(server.port))
     const [late, other] = [join(relay, {}, { timeout: '300ms' }), join(server)]
     await late.fill()
-    const monitor = await admin.monitor()
-    context.onTestFinished(() => monitor.disconnect())
-    const seen: string[] = []
-    monitor.on(
-      'monitor',
-      (_, words) => words.join().includes('too late') && seen.push(words[0].toLowerCase()),
-    )
+    const commands = await watch(context, admin)
+    const seen = () =>
+      commands.filter((words) => words.join().includes('too late')).map(([name]) => name.toLowerCase())
     relay.silence()
     await expect(late.rows.set('a', 'too late')).rejects.toMatchObject({ code: 'INVALIDATION_FAILED' })
     // Its retry would hide a stored value.
     await late.cache.close()
     await other.rows.write('a', () => source.change('a'))
     relay.resume()
-    await eventually(() => expect(seen).toContain('evalsha'))
+    await eventually(() => expect(seen()).toContain('evalsha'))
     expect(await other.rows.get('a')).toBe(2)
-    expect(seen).not.toContain('set')
+    expect(seen()).not.toContain('set')
   })
 })
