@@ -152,7 +152,9 @@ export const backendChecks: readonly BackendCheck[] = [
       await invalidate(b)
       assert.equal((await a.shelf.peek(KEY)).kind, 'missing')
       const { changedAt } = await load(a)
-      assert(changedAt >= before - 2, 'changedAt should tell of the change.')
+      // A time from another machine is only as exact as the round trip that brought it.
+      const errorMs = systemClock.now() - before + 5
+      assert(changedAt >= before - errorMs, 'changedAt should tell of the change.')
     }),
 
     check(`${name} voids a running load`, async (a, b) => {

@@ -67,6 +67,12 @@ describe('the checks fail for a backend that', () => {
       (shelf) => ({ peek: async (key) => ({ ...(await shelf.peek(key)), since: Date.now() + 50 }) }),
       /no younger/,
     ],
+    'forgets when keys changed': [
+      (shelf) => ({
+        commit: async (lease, offer) => ({ ...(await shelf.commit(lease, offer)), changedAt: 0 }),
+      }),
+      /^invalidate drops/,
+    ],
     'tells nobody': [() => ({}), /^invalidateTag reaches/, { notify() {} }],
   }
   let store
