@@ -34,6 +34,12 @@ export class OverBudgetError extends StaleboundError {
   readonly code = 'OVER_BUDGET'
 }
 
+/** A loader waits for its own result, or loaders are nested too deep. */
+export class DependencyError extends StaleboundError {
+  override readonly name = 'DependencyError'
+  readonly code = 'DEPENDENCY_CYCLE'
+}
+
 /** Redis failed, refused the command, or did not answer in time. The command may still have run. */
 export class StoreError extends StaleboundError {
   override readonly name = 'StoreError'

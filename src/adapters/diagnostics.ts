@@ -16,6 +16,7 @@ const PUBLISHED = {
   'bad-entry': true,
   oversized: true,
   'fence-expired': true,
+  'invalidation-error': true,
   'store-error': true,
   'store-down': true,
   'store-up': true,

@@ -1,4 +1,5 @@
-import { FENCE_MS, LEASE_MS } from '../backends/redis/limits.js'
+import { FENCE_MS } from '../backends/redis/limits.js'
+import { DEFAULT_COMMIT_WINDOW } from '../cache/settings/cache.js'
 import { type Policy, resolveResource } from '../cache/settings/policy.js'
 import { escapeName } from '../redis/keys.js'
 import { parseDuration } from '../time/duration.js'
@@ -72,11 +73,15 @@ export class KeyRules {
     }
     for (const [name, { keys }] of Object.entries(policy.resources ?? {})) {
       const resource = readResource(policy, name)
+      const commitWindowMs = parseDuration(
+        'commitWindow',
+        resolveResource(policy, name)?.commitWindow ?? DEFAULT_COMMIT_WINDOW,
+      )
       add(keys, { resource })
       this.resourcesByKeyName.set(escapeName(name), {
         ...resource,
-        // Our own keys also hold write fences, and remember an invalidation until the source has caught up.
-        limitMs: Math.max(resource.limitMs, FENCE_MS, resource.lagMs + LEASE_MS),
+        // Our own keys remember an invalidation until the source has caught up. In format sb1 they hold fences too.
+        limitMs: Math.max(resource.limitMs, FENCE_MS, resource.lagMs + commitWindowMs),
       })
     }
     add(policy.permanent, { isPermanent: true })

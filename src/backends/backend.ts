@@ -18,6 +18,8 @@ export interface BackendHost {
   readonly clock: Clock
   /** Whether bounded entries outlive a restart or failover of the store. */
   readonly afterFailover: 'drop' | 'keep'
+  /** The longest commit window of its resources. */
+  readonly commitWindowMs: number
   /** Whether the cache keeps local copies, and so needs to hear of other caches' invalidations. */
   readonly keepsCopies: boolean
   /** Takes in an invalidation that another cache made. A cache is not told of its own. */
@@ -39,12 +41,18 @@ export type Notice =
   | { readonly type: 'clear'; readonly resource: string }
   | { readonly type: 'tag'; readonly tag: string }
 
+/**
+ * How far the change behind an invalidation has come. One that is `'pending'` may be committed within the commit
+ * window. So may one that is `'open'`, in a transaction that will invalidate again once it is `'committed'`.
+ */
+export type Stage = 'pending' | 'open' | 'committed'
+
 /** One cache's view of a store. An invalidation that cannot be confirmed rejects, and the backend retries it. */
 export interface Backend {
   /** If false, the local copies are the only ones, and the backend is offered no text. */
   readonly storesValues: boolean
   openShelf(resource: ResourceFacts): Shelf
-  invalidateTag(tag: string): Soon<void>
+  invalidateTag(tag: string, stage: Stage): Soon<void>
   /** Waits a short while for what is under way, writes included. Fences are not renewed after that. */
   close(): Soon<void>
 }
@@ -61,6 +69,8 @@ export interface ResourceFacts {
   readonly holdMs: number
   /** How long after a change `changedAt` must still tell of it, whichever cache made the change. */
   readonly windowMs: number
+  /** The part of that window which a committed change is spared: it counts as having come this much earlier. */
+  readonly commitWindowMs: number
   /** Reports that the store held something corrupt or foreign for the key. */
   foundBadEntry(key: TableKey): void
 }
@@ -69,22 +79,27 @@ export interface ResourceFacts {
 export interface Shelf {
   /** What is stored for the key, as of some time after the call. */
   peek(key: TableKey): Soon<Peek>
-  /** Asks for the right to load. A value or a lease that the caller has seen and cannot use is named by its id. */
+  /** Asks for the right to load. Values and leases up to these ids are of no use to the caller. */
   claim(key: TableKey, refusedValue: number, refusedLease: number): Soon<Claim>
   /**
    * Ends a lease, and stores the offer if no invalidation has come since the lease was granted. If one has,
    * this answers `'void'`, or the host has had its notice by then.
    */
   commit(lease: Lease, offer: Offer): Soon<Verdict>
-  /** Ends a lease without a value. After a failed load, each cache that waits for it gets its own lease. */
-  abandon(lease: Lease, hasFailed: boolean): Soon<void>
-  /** Invalidates the key and, unless it is fenced, stores the offer. */
+  /** Ends a lease without a value. If the next load may well end alike, each cache that waits gets its own lease. */
+  abandon(lease: Lease, mayRecur: boolean): Soon<void>
+  /** Invalidates the key and, unless it is fenced, stores the offer, which is committed. */
   set(key: TableKey, offer: Offer): Soon<Verdict>
   /** Drops the key's values and voids its leases. */
   invalidate(key: TableKey): Soon<void>
   /** Invalidates the key, and has it grant no lease until the fence is lifted. */
-  fence(key: TableKey, wantsLease: boolean): Fence
+  fence(key: TableKey, purpose: 'write' | 'writeThrough' | 'transaction'): Fence
   clear(): Soon<void>
+  /**
+   * Says that values will be built from this resource's. Once this gives true, and for `lifeMs`, any cache's
+   * invalidation here also invalidates its `keyTag` or `clearTag`, and tells even its own host of that.
+   */
+  expectDependants(lifeMs: number): Soon<boolean>
 }
 
 /** How far this process is known to have heard of every invalidation. The backend keeps it up to date. */
@@ -114,6 +129,9 @@ export interface Offer {
   readonly since: number
   readonly inheritedMs: number
   readonly expiresAt: number
+  /** These two are Infinity unless they came from a `ttl` function or an inner value. */
+  readonly boundUntil: number
+  readonly endsAt: number
   /** It may be stored until then, though it has expired. */
   readonly usefulUntil: number
   readonly leadMs: number
@@ -143,6 +161,10 @@ export type Peek =
 /** The right to store one value. A backend may give its leases more fields. */
 export interface Lease {
   readonly kind: 'lease'
+  /** When the key or its resource was last invalidated, where that is within a window. */
+  readonly changedAt: number
+  /** The same for any tag at all, since the value's own are not known yet. */
+  readonly anyTagChangedAt: number
 }
 
 /** Another cache is loading the key. */
@@ -168,14 +190,12 @@ export type Claim =
 
 /** One write's hold on one key. */
 export interface Fence {
-  /** Gives the lease, if one was wanted and no other write is running. Rejects if the fence is not confirmed. */
+  /** Gives a lease, if it is for `writeThrough` and no other write is running. Rejects if the fence is not confirmed. */
   readonly raised: Soon<Lease | undefined>
   /**
    * Ends the write. The key then has no value from before this call, and no lease but the fence's own.
+   * A transaction's change is committed by then.
    * It may be called again, and then invalidates the key.
    */
   lift(): Soon<void>
 }
-
-/** Stands for every tag among an offer's tags. A user's tag is never empty. */
-export const ANY_TAG = ''

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict'
 import { sleep, systemClock } from '../time/clock.js'
 import type { Backend, CacheStore, Lease, Notice, Offer, Shelf, Trust, Verdict } from './backend.js'
+import { clearTag, keyTag } from './tags.js'
 
 /** One rule of the `Backend` contract. `run` rejects if the store breaks it, and leaves the store open. */
 export interface BackendCheck {
@@ -27,6 +28,7 @@ function openSide(store: CacheStore, namespace: string): Side {
     namespace,
     clock: systemClock,
     afterFailover: 'drop',
+    commitWindowMs: LIFE_MS,
     keepsCopies: true,
     notify: (notice) => void notices.push(notice),
     warn() {},
@@ -37,13 +39,20 @@ function openSide(store: CacheStore, namespace: string): Side {
 }
 
 function shelfOf(backend: Backend, name: string, version: string): Shelf {
-  const times = { lifeMs: LIFE_MS, holdMs: LIFE_MS, windowMs: LIFE_MS }
+  const times = { lifeMs: LIFE_MS, holdMs: LIFE_MS, windowMs: LIFE_MS, commitWindowMs: LIFE_MS }
   return backend.openShelf({ name, version, isStrong: false, ...times, foundBadEntry() {} })
 }
 
 function offerFrom({ backend }: Side): Offer {
   const since = systemClock.now()
-  const times = { since, inheritedMs: 0, expiresAt: since + LIFE_MS, usefulUntil: since + LIFE_MS }
+  const times = {
+    since,
+    inheritedMs: 0,
+    expiresAt: since + LIFE_MS,
+    usefulUntil: since + LIFE_MS,
+    boundUntil: Infinity,
+    endsAt: Infinity,
+  }
   const text = backend.storesValues ? 'a value\n' : undefined
   return { text, ...times, leadMs: 5, windowMs: LIFE_MS, isStale: false, tags: [TAG], note: 'a note' }
 }
@@ -95,11 +104,11 @@ const INVALIDATIONS: [name: string, notice: Notice, invalidate: (side: Side) => 
   ],
   ['a lifted fence', KEY_NOTICE, ({ shelf }) => raiseAndLift(shelf)],
   ['clear', { type: 'clear', resource: 'rows' }, ({ shelf }) => shelf.clear()],
-  ['invalidateTag', { type: 'tag', tag: TAG }, ({ backend }) => backend.invalidateTag(TAG)],
+  ['invalidateTag', { type: 'tag', tag: TAG }, ({ backend }) => backend.invalidateTag(TAG, 'pending')],
 ]
 
 async function raiseAndLift(shelf: Shelf): Promise<void> {
-  const fence = shelf.fence(KEY, false)
+  const fence = shelf.fence(KEY, 'write')
   await fence.raised
   await fence.lift()
 }
@@ -134,7 +143,7 @@ export const backendChecks: readonly BackendCheck[] = [
   }),
 
   check('a key takes no lease and no value until its last fence is lifted', async (a, b) => {
-    const fences = [a.shelf.fence(KEY, true), a.shelf.fence(KEY, true)]
+    const fences = [a.shelf.fence(KEY, 'writeThrough'), a.shelf.fence(KEY, 'writeThrough')]
     const leases = await Promise.all(fences.map(({ raised }) => raised))
     assert.deepEqual([leases[0]?.kind, leases[1]], ['lease', undefined])
     for (const fence of fences) {
@@ -143,6 +152,35 @@ export const backendChecks: readonly BackendCheck[] = [
       await fence.lift()
     }
     await load(b)
+  }),
+
+  check(
+    'a committed transaction counts as earlier by the commit window, but hides no pending change',
+    async (a, b) => {
+      const transact = async () => {
+        const fence = b.shelf.fence(KEY, 'transaction')
+        await Promise.all([fence.raised, b.backend.invalidateTag(TAG, 'open')])
+        await Promise.all([fence.lift(), b.backend.invalidateTag(TAG, 'committed')])
+        return (await load(a)).changedAt
+      }
+      assert((await transact()) < systemClock.now() - LIFE_MS / 2, 'No commit window should follow.')
+      for (const invalidate of [
+        () => a.shelf.invalidate(KEY),
+        () => a.backend.invalidateTag(TAG, 'pending'),
+      ]) {
+        const before = systemClock.now()
+        await invalidate()
+        assert((await transact()) >= before - 2, 'The pending change should keep its window.')
+      }
+    },
+  ),
+
+  check('once dependants are expected, an invalidation also invalidates their tags', async (a, b) => {
+    assert.equal(await a.shelf.expectDependants(LIFE_MS), true)
+    await b.shelf.invalidate(KEY)
+    await b.shelf.clear()
+    const tags = new Set(b.notices.map((notice) => notice.type === 'tag' && notice.tag))
+    assert.deepEqual(tags, new Set([keyTag('rows', KEY), clearTag('rows')]))
   }),
 
   ...INVALIDATIONS.flatMap(([name, notice, invalidate]) => [

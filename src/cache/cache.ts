@@ -1,44 +1,26 @@
-import type { Backend, BackendHost, Notice } from '../backends/backend.js'
-import { ClosedError, OptionError } from '../errors.js'
-import { warnOf } from '../listeners.js'
-import { RecentChanges } from '../memory/recent-changes.js'
+import { OptionError } from '../errors.js'
+import { ignore } from '../ignore.js'
 import { checkFunction, checkName, describe } from '../options.js'
-import type { Duration } from '../time/duration.js'
-import { assemble } from './assemble.js'
-import { type CacheEvent, type CacheEventOf, Events } from './events.js'
+import { processWide } from '../process-wide.js'
+import type { Cache } from './cache-type.js'
+import { Engine } from './engine.js'
 import { checkTag } from './keys.js'
-import type { Copies } from './local/copies.js'
-import type { CacheOptions, Key, ResourceOptions } from './options.js'
-import { nextOrder } from './order.js'
-import { resolveCacheSettings } from './settings/cache.js'
+import type { CacheOptions } from './options.js'
+import type { CachedResource } from './resource.js'
+import { scopes } from './scope.js'
+import { type CacheSettings, resolveCacheSettings } from './settings/cache.js'
 import { applyPolicy, type Policy } from './settings/policy.js'
-import { type AnyResourceOptions, resolveSettings } from './settings/resource.js'
-import type { Frozen, LoadWrapper, Resource, ResourceStats } from './types.js'
-import { unconfirmed } from './write/writer.js'
+import { type AnyResourceOptions, type Internals, resolveSettings, WRAPPED } from './settings/resource.js'
+import { CodeVersions } from './singleton.js'
+import { Wraps } from './wrap.js'
+import { Transaction } from './write/transaction.js'
+import { unconfirmed } from './write/unconfirmed.js'
 
-/** A set of resources on one store. `createCache` makes one. */
-export interface Cache<HasPolicy extends boolean = false> {
-  /** Declares a resource. Its key and value types follow from `load`. Each name can be used once. */
-  resource<Arg = Key, Value = unknown, Freeze extends boolean = true>(
-    name: string,
-    options: ResourceOptions<Arg, Value, Freeze> &
-      (HasPolicy extends true ? unknown : { maxStaleness: Duration }) &
-      NoInfer<[Arg] extends [Key] ? unknown : { key: unknown }>,
-  ): Resource<Arg, Freeze extends false ? Value : Frozen<Value>>
-  /** Drops every entry that carries the tag, in all resources. */
-  invalidateTag(tag: string): Promise<void>
-  /** Listens for one type of event, until the returned function is called. */
-  on<Type extends CacheEvent['type']>(
-    type: Type,
-    listener: (event: CacheEventOf<Type>) => unknown,
-  ): () => void
-  /** Runs `wrapper` around every load, as for a tracing span, until the returned function is called. */
-  wrapLoads(wrapper: LoadWrapper): () => void
-  /** Each resource's counts, by name. */
-  stats(): Record<string, ResourceStats>
-  /** Finishes pending writes to Redis and frees the entries in process. The store stays open. */
-  close(): Promise<void>
-}
+/** By name: what gives the cache again, to a module that is evaluated anew. */
+const singletons = processWide(
+  'singletons',
+  () => new Map<string, (options: CacheOptions) => Cache<boolean>>(),
+)
 
 /** Makes a cache whose resources take their options from a policy file. */
 export function createCache(options: CacheOptions & { policy: Policy }): Cache<true>
@@ -46,84 +28,123 @@ export function createCache(options: CacheOptions & { policy: Policy }): Cache<t
 export function createCache(options?: CacheOptions): Cache
 export function createCache(options: CacheOptions = {}): Cache<boolean> {
   const settings = resolveCacheSettings(options)
-  const { clock, waitUntil } = settings
-  const events = new Events()
-  const tagChanges = new RecentChanges(clock)
-  const wrappers = new Set<LoadWrapper>()
-  const declared = new Map<string, { resource: Resource<unknown, unknown>; copies: Copies }>()
-  let isClosed = false
+  const { singleton, store, namespace, nearLagMs } = settings
+  const reopen = singleton === undefined ? undefined : singletons.get(singleton)
+  if (reopen) return reopen(options)
 
-  function checkOpen(): void {
-    if (isClosed) throw new ClosedError('The cache is closed.')
-  }
-
-  function inBackground(work: Promise<unknown>): void {
-    try {
-      waitUntil?.(work)
-    } catch (error) {
-      // Some hosts throw when called outside a request. The work goes on all the same.
-      warnOf(error)
+  const engine = new Engine(settings)
+  const versions = singleton === undefined ? undefined : new CodeVersions()
+  const first = open(engine, settings, versions)
+  if (singleton === undefined) return first.cache
+  singletons.set(singleton, (later) => {
+    if (later.namespace !== namespace) {
+      throw new OptionError(
+        `createCache: the singleton ${describe(singleton)} has the namespace ${describe(namespace)}, not ${describe(later.namespace)}. Give each its own name.`,
+      )
     }
+    const own = resolveCacheSettings({ ...later, store, near: nearLagMs > 0 })
+    // Each bundle has its own classes, and its resources must not get another's.
+    return later.classes ? open(engine, own, versions).cache : first.adopt(own)
+  })
+  return first.cache
+}
+
+/** Trailing arguments that are `undefined` are as good as left out. */
+function withoutTrailingUndefined(args: unknown): unknown {
+  if (!Array.isArray(args) || args.at(-1) !== undefined) return args
+  return args.slice(0, args.findLastIndex((arg) => arg !== undefined) + 1)
+}
+
+function open(engine: Engine, initial: CacheSettings, versions: CodeVersions | undefined) {
+  const { events, wrappers, checkOpen } = engine
+  let settings = initial
+  let wraps = newWraps()
+
+  function declare(
+    name: string,
+    options: unknown,
+    internals?: Internals,
+    code: unknown[] = [],
+  ): CachedResource {
+    checkOpen()
+    if (engine.named.has(checkName("cache.resource: the resource's name", name)) && versions === undefined) {
+      throw new OptionError(
+        `Resource ${describe(name)} is already declared on this cache. Reuse that one, or choose another name. ` +
+          'If its module is evaluated again, as in Next.js or Vite, give createCache a singleton name.',
+      )
+    }
+    if (typeof options !== 'object' || options === null || name === WRAPPED) {
+      throw new OptionError(
+        `Resource ${describe(name)} needs ${name === WRAPPED ? 'another name' : 'options: { maxStaleness, load }'}.`,
+      )
+    }
+    const merged = applyPolicy(settings.policy, name, options as Record<string, unknown>)
+    const own = resolveSettings(name, merged as AnyResourceOptions, settings, internals)
+    const version = versions?.versionOf(name, own.version, [...code, own.load, own.loadMany]) ?? own.version
+    return engine.declare({ ...own, version })
   }
 
-  function notify(notice: Notice): void {
-    if (notice.type === 'tag') tagChanges.record(notice.tag, nextOrder())
-    else if (notice.type === 'key') declared.get(notice.resource)?.copies.forget(notice.key)
-    else declared.get(notice.resource)?.copies.forgetAll()
+  function newWraps(): Wraps {
+    const version = versions?.versionOf(WRAPPED, '', []) ?? ''
+    const declareWrapped = (options: AnyResourceOptions, internals: Internals) =>
+      engine.declare({ ...resolveSettings(WRAPPED, options, settings, internals), version })
+    return new Wraps(declareWrapped, versions !== undefined)
   }
 
-  const host: BackendHost = {
-    namespace: settings.namespace,
-    clock,
-    afterFailover: settings.afterFailover,
-    keepsCopies: settings.nearLagMs > 0,
-    notify,
-    inBackground,
-    warn: (code, message) => events.warn(code, message),
-    relay: (event) => events.relay(event),
-  }
-  const backend: Backend = settings.store.openBackend(host)
+  const cache: Cache<boolean> = {
+    resource: (name: string, options: unknown = {}) => declare(name, options) as never,
 
-  return {
-    resource(name, resourceOptions) {
-      checkOpen()
-      if (declared.has(checkName("cache.resource: the resource's name", name))) {
+    wrap(key, load, options) {
+      try {
+        return wraps.wrap(key, load, options as never) as Promise<never>
+      } catch (error) {
+        return Promise.reject(error)
+      }
+    },
+
+    invalidate: (key) => wraps.invalidate(key),
+
+    memoize(name: string, fn: (...args: never) => unknown, options: unknown = {}) {
+      checkFunction('cache.memoize: the second argument', fn)
+      if (typeof options !== 'object' || options === null || 'load' in options || 'loadMany' in options) {
         throw new OptionError(
-          `Resource ${describe(name)} is already declared on this cache. Reuse that one, or choose another name.`,
+          `cache.memoize: expected options such as { maxStaleness }, without load or loadMany.`,
         )
       }
-      if (typeof resourceOptions !== 'object' || resourceOptions === null) {
-        throw new OptionError(`Resource ${describe(name)} needs options: { maxStaleness, load }.`)
+      const load = (args: never) => Reflect.apply(fn, undefined, args)
+      const resource = declare(name, { ...options, load }, { keyPart: withoutTrailingUndefined }, [fn])
+      const invalidate = (...args: unknown[]) => resource.invalidate(args)
+      return Object.assign((...args: unknown[]) => resource.get(args), { invalidate, resource }) as never
+    },
+
+    async transaction(work) {
+      checkOpen()
+      checkFunction('cache.transaction: the argument', work)
+      const outer = scopes.current()
+      const transaction = new Transaction(outer?.transaction)
+      let result: Awaited<ReturnType<typeof work>>
+      try {
+        result = await scopes.enter({ load: outer?.load, transaction }, () => work(), undefined)
+      } catch (error) {
+        // A commit that failed may have gone through all the same. An invalidation that fails too is retried.
+        await transaction.end()?.catch(ignore)
+        throw error
+      } finally {
+        scopes.leave()
       }
-      const merged = applyPolicy(settings.policy, name, resourceOptions as object as Record<string, unknown>)
-      const own = resolveSettings(name, merged as object as AnyResourceOptions)
-      const parts = assemble(own, settings, {
-        backend,
-        events,
-        tagChanges,
-        wrappers,
-        inBackground,
-        checkOpen,
+      await transaction.end()?.catch((cause) => {
+        const error = unconfirmed('cache.transaction', cause, result)
+        if (!settings.reportsInvalidationErrors) throw error
+        events.invalidationFailed(error, undefined)
       })
-      declared.set(name, parts)
-      return parts.resource as never
+      return result
     },
 
     async invalidateTag(tag) {
       checkOpen()
-      const notice = { type: 'tag', tag: checkTag('invalidateTag', tag) } as const
-      notify(notice)
+      const confirming = engine.tags.invalidate(checkTag('invalidateTag', tag))
       events.emit['invalidate-tag']?.({ type: 'invalidate-tag', tag })
-      const confirming = backend.invalidateTag(tag)
-      if (confirming === undefined) return
-      try {
-        await confirming
-      } catch (error) {
-        throw unconfirmed('invalidateTag', error)
-      } finally {
-        // A read that overtook the invalidation may have kept the old value meanwhile.
-        notify(notice)
-      }
+      await confirming
     },
 
     on: (type, listener) => events.on(type, listener),
@@ -134,13 +155,22 @@ export function createCache(options: CacheOptions = {}): Cache<boolean> {
       return () => void wrappers.delete(own)
     },
 
-    stats: () => Object.fromEntries([...declared].map(([name, { resource }]) => [name, resource.stats()])),
+    stats: () =>
+      Object.fromEntries(
+        [...engine.named].flatMap(([name, { latest }]) => (latest ? [[name, latest.stats()]] : [])),
+      ),
 
-    async close() {
-      isClosed = true
-      for (const { copies } of declared.values()) copies.close()
-      tagChanges.recordAll(nextOrder())
-      await backend.close()
+    close() {
+      if (!engine.isClosed && settings.singleton !== undefined) singletons.delete(settings.singleton)
+      return engine.close()
     },
   }
+
+  /** Later declarations take their defaults from the latest evaluation. */
+  function adopt(later: CacheSettings): Cache<boolean> {
+    settings = later
+    wraps = newWraps()
+    return cache
+  }
+  return { cache, adopt }
 }

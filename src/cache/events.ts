@@ -1,8 +1,11 @@
 import type { WarningCode } from '../backends/backend.js'
-import { OptionError } from '../errors.js'
+import { type InvalidationError, OptionError } from '../errors.js'
 import { callListener } from '../listeners.js'
 import { checkFunction, describe, suggest } from '../options.js'
 import type { StoreEvent } from '../redis/link.js'
+
+/** What a cache may have to warn of. */
+export type CacheWarningCode = WarningCode | 'UNLISTED_CLASS' | 'STRONG_UNCACHED' | 'FOREIGN_DEPENDENCY'
 
 interface AboutKey {
   readonly resource: string
@@ -37,9 +40,15 @@ export type CacheEvent =
   | (AboutKey & { readonly type: 'bad-entry' })
   /** A value reached its callers, but was too large to cache. */
   | (AboutKey & { readonly type: 'oversized'; readonly bytes: number; readonly limitBytes: number })
-  /** A write's `change` had not settled after ten minutes, so its key is no longer fenced. */
+  /** Under `onInvalidationError: 'report'`: a change succeeded, and its invalidation is being retried. */
+  | {
+      readonly type: 'invalidation-error'
+      readonly resource: string | undefined
+      readonly error: InvalidationError
+    }
+  /** A write or a transaction had not settled after ten minutes, so its key is no longer fenced. */
   | (AboutKey & { readonly type: 'fence-expired' })
-  | { readonly type: 'warning'; readonly code: WarningCode; readonly message: string }
+  | { readonly type: 'warning'; readonly code: CacheWarningCode; readonly message: string }
   | StoreEvent
 
 /** The event of one type. */
@@ -64,6 +73,7 @@ export class Events {
     'bad-entry': undefined,
     oversized: undefined,
     'fence-expired': undefined,
+    'invalidation-error': undefined,
     'store-error': undefined,
     'store-down': undefined,
     'store-up': undefined,
@@ -72,12 +82,16 @@ export class Events {
   private readonly listeners = new Map<string, { listener: Listener }[]>()
   private readonly warnedOf = new Set<string>()
 
-  /** Once for each code. With no listener, it is a process warning. */
-  warn(code: WarningCode, message: string): void {
-    if (this.warnedOf.has(code)) return
-    this.warnedOf.add(code)
+  /** Once for each code and resource. With no listener, it is a process warning. */
+  warn(code: CacheWarningCode, message: string, resource = ''): void {
+    if (this.warnedOf.has(`${code} ${resource}`)) return
+    this.warnedOf.add(`${code} ${resource}`)
     if (this.emit.warning) this.emit.warning({ type: 'warning', code, message })
     else process.emitWarning(message, { type: 'StaleboundWarning', code })
+  }
+
+  invalidationFailed(error: InvalidationError, resource: string | undefined): void {
+    this.emit['invalidation-error']?.({ type: 'invalidation-error', resource, error })
   }
 
   /** Returns whether anybody was listening. */

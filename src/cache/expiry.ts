@@ -4,7 +4,7 @@ import { ExpiringMap } from '../memory/expiring-map.js'
 import type { TableKey } from '../memory/table.js'
 import { describeKind } from '../options.js'
 import type { Clock } from '../time/clock.js'
-import { parseLifetime } from '../time/duration.js'
+import { isNegativeOrZero, parseDuration } from '../time/duration.js'
 import { HeatStrategy } from '../ttl/heat.js'
 import { LearnedStrategy } from '../ttl/learned/strategy.js'
 import { Leveller } from '../ttl/levelling.js'
@@ -52,38 +52,53 @@ export class Expiry {
     return tracker
   }
 
-  /** The TTL before jitter, where no strategy is in charge. */
+  /** The TTL before jitter, where no strategy is in charge. A `ttl` function's may be over the budget, or 0. */
   plainTtlMs(value: unknown, arg: unknown): number {
-    const { ttl, budgetMs, owner } = this.settings
+    const { ttl, owner } = this.settings
     if (ttl.strategy !== 'function') return this.longestTtlMs
     const duration = ttl.ttlOf(value, arg)
     try {
-      return Math.min(budgetMs, parseLifetime('ttl', duration))
+      return isNegativeOrZero(duration) ? 0 : parseDuration('ttl', duration)
     } catch {
       // The parser's message would quote what may be a part of the value.
       const got = describeKind(duration)
-      throw new OptionError(
-        `${owner}: ttl must return a duration of at least 1ms, with its unit, such as '90s'. Got ${got}.`,
-      )
+      throw new OptionError(`${owner}: ttl must return a duration with its unit, such as '90s'. Got ${got}.`)
     }
   }
 
-  /** Sets the expiry of a value that was just loaded. */
-  plan(snapshot: Snapshot, key: TableKey, arg: unknown, loadMs: number, now: number): void {
+  /** Sets the expiry of a value that was just loaded. Jitter leaves it `shortestMs`. */
+  plan(
+    snapshot: Snapshot,
+    key: TableKey,
+    arg: unknown,
+    loadMs: number,
+    shortestMs: number,
+    now: number,
+  ): void {
+    const { budgetMs, ttl } = this.settings
     const { value, since, inheritedMs } = snapshot
-    const leftMs = Math.max(1, this.settings.budgetMs - inheritedMs)
-    const tracker = this.track(key, now)
+    const startedAt = since + inheritedMs
+    const tracker = snapshot.isStale ? undefined : this.track(key, now)
     tracker?.loaded(value, since, now)
-    const chosenMs = Math.min(leftMs, tracker ? tracker.ttlMs(now) : this.plainTtlMs(value, arg))
-    const ttlMs = this.jittered(since + inheritedMs, chosenMs, now)
-    snapshot.expiresAt = since + Math.min(inheritedMs + ttlMs, this.settings.budgetMs)
-    snapshot.leadMs = this.leadWithin(loadMs * LEAD_IN_LOAD_TIMES, ttlMs)
-    if (tracker === undefined) return
-    snapshot.tracker = tracker
-    tracker.keptShare = ttlMs / chosenMs
-    // The strategy is asked again on later reads, and may extend its TTL as far as this.
-    snapshot.expiresAt =
-      since + Math.min(inheritedMs + Math.ceil(leftMs * tracker.keptShare), this.settings.budgetMs)
+    const wantedMs = tracker ? tracker.ttlMs(now) : this.plainTtlMs(value, arg)
+    if (ttl.strategy === 'function') snapshot.boundUntil = Math.min(snapshot.boundUntil, startedAt + wantedMs)
+    if (wantedMs === 0) snapshot.keeping = 'nowhere'
+    const boundUntil = Math.min(since + budgetMs, snapshot.boundUntil)
+    // A stale value keeps its default expiry, which has passed: it serves only as a fallback.
+    if (!snapshot.isStale && wantedMs > 0) {
+      const leftMs = Math.max(1, boundUntil - startedAt)
+      const chosenMs = Math.min(leftMs, wantedMs)
+      const ttlMs = Math.max(this.jittered(startedAt, chosenMs, now), Math.min(chosenMs, shortestMs))
+      // A strategy is asked again on later reads, and may extend its TTL as far as the bound.
+      snapshot.expiresAt = Math.min(
+        boundUntil,
+        startedAt + (tracker ? Math.ceil((leftMs * ttlMs) / chosenMs) : ttlMs),
+      )
+      snapshot.leadMs = this.leadWithin(loadMs * LEAD_IN_LOAD_TIMES, ttlMs)
+      snapshot.tracker = tracker
+      if (tracker) tracker.keptShare = ttlMs / chosenMs
+    }
+    snapshot.usefulUntil = this.usefulUntil(snapshot)
   }
 
   /** What other processes need in order to treat a value as its loader would. */
@@ -96,11 +111,17 @@ export class Expiry {
     const longestMs = Math.min(snapshot.inheritedMs + this.longestTtlMs, this.settings.budgetMs)
     snapshot.expiresAt = Math.min(expiresAt, snapshot.since + longestMs)
     snapshot.leadMs = this.leadWithin(leadMs, this.longestTtlMs)
+    snapshot.usefulUntil = this.usefulUntil(snapshot)
     const tracker = this.known(key, now) ?? this.track(key, now)
     if (tracker === undefined) return
     tracker.keptShare = Math.min(1, Number.parseFloat(note) || 1)
     tracker.adopt(note.slice(note.indexOf(' ') + 1), snapshot.since, now)
     snapshot.tracker = tracker
+  }
+
+  private usefulUntil({ since, boundUntil, expiresAt }: Snapshot): number {
+    const { budgetMs, graceMs } = this.settings
+    return graceMs > 0 ? Math.min(since + budgetMs, boundUntil) + graceMs : expiresAt
   }
 
   private leadWithin(wantedMs: number, ttlMs: number): number {

@@ -1,5 +1,7 @@
+import type { InvalidationError } from '../errors.js'
 import type { TableKey } from '../memory/table.js'
-import type { Emitters } from './events.js'
+import type { CacheWarningCode, Emitters, Events } from './events.js'
+import { keyText } from './keys.js'
 
 /** Counts what happens to one resource, and tells the cache's listeners. */
 export class Meter {
@@ -13,16 +15,19 @@ export class Meter {
   oldestAgeServedMs = 0
   /** Evictions happen while the table is being changed, so their listeners are called later. */
   private readonly evictedKeys: TableKey[] = []
+  private readonly emit: Emitters
 
   constructor(
     private readonly resource: string,
-    private readonly emit: Emitters,
-  ) {}
+    private readonly events: Events,
+  ) {
+    this.emit = events.emit
+  }
 
   hit(key: TableKey, source: 'memory' | 'redis', ageMs: number): void {
     this.hits++
     this.served(ageMs)
-    this.emit.hit?.({ type: 'hit', resource: this.resource, key: String(key), source, ageMs })
+    this.emit.hit?.({ type: 'hit', resource: this.resource, key: keyText(key), source, ageMs })
   }
 
   served(ageMs: number): void {
@@ -77,7 +82,16 @@ export class Meter {
     this.emit['fence-expired']?.({ type: 'fence-expired', ...this.about(key) })
   }
 
+  invalidationFailed(error: InvalidationError): void {
+    this.events.invalidationFailed(error, this.resource)
+  }
+
+  /** Once for each resource and code. */
+  warn(code: CacheWarningCode, message: string): void {
+    this.events.warn(code, message, this.resource)
+  }
+
   private about(key: TableKey) {
-    return { resource: this.resource, key: String(key) }
+    return { resource: this.resource, key: keyText(key) }
   }
 }

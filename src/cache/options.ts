@@ -1,22 +1,37 @@
 import type { CacheStore } from '../backends/backend.js'
 import type { Clock } from '../time/clock.js'
 import type { Duration } from '../time/duration.js'
+import type { ClassOption } from '../values/classes.js'
 import type { Policy } from './settings/policy.js'
-import type { LoadContext } from './types.js'
+import type { LoadContext, ReadOptions } from './types.js'
 
-/** What can be a key without the `key` option. `42`, `42n` and `'42'` are one key. */
+/** The usual type of a key. `42`, `42n` and `'42'` are one key. Any other plain data can be a key too. */
 export type Key = string | number | bigint
 
+/** The options that a resource takes from its cache, unless it gives its own. */
+export interface InheritedOptions {
+  /** How long a near copy may outlive another instance's invalidation, at worst. Default: `'1s'`. */
+  maxInvalidationLag?: Duration | undefined
+  /** How long after an invalidation its change may still be committed. `'0s'` turns it off. Default: `'3s'`. */
+  commitWindow?: Duration | undefined
+  /** The classes whose instances come back as instances. A resource's add to its cache's. */
+  classes?: readonly ClassOption[] | undefined
+  /** With `false`, reads go to the source. Invalidations still go out. Default: true. */
+  enabled?: boolean | undefined
+  /** With `'report'`, a write whose change succeeded resolves even if Redis is away. Default: `'reject'`. */
+  onInvalidationError?: 'reject' | 'report' | undefined
+}
+
 /** The options of `createCache`. */
-export interface CacheOptions {
+export interface CacheOptions extends InheritedOptions {
   /** Where entries live. Default: `memoryStore()`. */
   store?: CacheStore | undefined
   /** Keeps this application's entries apart from others' in the store. Required on Redis. */
   namespace?: string | undefined
   /** Whether to keep in-process copies of Redis entries. Default: true. */
   near?: boolean | undefined
-  /** How long a near copy may outlive another instance's invalidation, at worst. Default: `'1s'`. */
-  maxInvalidationLag?: Duration | undefined
+  /** Gives one cache per process by this name, however often its module is evaluated or bundled. */
+  singleton?: string | undefined
   /** Whether bounded entries outlive a restart or failover of Redis, which can undo invalidations. Default: `'drop'`. */
   afterFailover?: 'drop' | 'keep' | undefined
   /** Resource options by name, from `loadPolicy` in `stalebound/config`. */
@@ -57,26 +72,34 @@ export interface Codec<Value> {
 }
 
 /** The options of `cache.resource`. */
-export interface ResourceOptions<Arg, Value, Freeze extends boolean = true> {
+export interface ResourceOptions<Arg, Value, Freeze extends boolean = true, Copy extends boolean = false>
+  extends InheritedOptions {
   /** How old an answer may be, counted from the start of its load. Required, unless the policy gives it. */
   maxStaleness?: Duration
   /** Reads the source. Every result is cached, `undefined` and `null` too; errors never are. */
-  load: (key: Arg, context: LoadContext) => Value | PromiseLike<Value>
-  /** Loads all the misses of one `getMany`. A key that the Map omits is cached as `undefined`. */
+  load?: (key: Arg, context: LoadContext) => Value | PromiseLike<Value>
+  /**
+   * Loads all the misses of one `getMany`, or without `load`, those of all callers in one turn. A key that the
+   * Map omits is cached as `undefined`.
+   */
   loadMany?: (
     keys: NoInfer<Arg>[],
     context: LoadContext,
   ) => NoInfer<LoadedMany<Arg, Value> | PromiseLike<LoadedMany<Arg, Value>>>
-  /** Turns the argument of `load` into a string. Required unless that is a string, number or bigint. */
+  /** The most keys in one call of `loadMany`. Default: 1,000 without `load`, and no cap with it. */
+  maxBatchSize?: number | undefined
+  /** Whether different callers share calls of `loadMany`. Default: true, unless there is a `load` or a `key`. */
+  batch?: boolean | undefined
+  /** Turns the argument of `load` into a string. Without it, the argument must be plain data. */
   key?: (key: Arg) => string
   /** How far the source trails the truth, as a replica does. It comes off the budget. */
   lag?: Duration | undefined
   /** `'strong'` serves no stale read as long as every change goes through `write`. Default: `'bounded'`. */
   consistency?: 'bounded' | 'strong' | undefined
-  /** A TTL shorter than the budget: fixed, computed from the value, or from a strategy. Default: the budget. */
+  /** A TTL shorter than the budget: fixed, from a strategy, or computed from the value. Default: the budget. */
   ttl?:
     | Duration
-    | ((value: NoInfer<Value>, key: NoInfer<Arg>) => Duration)
+    | ((value: NoInfer<Value>, key: NoInfer<Arg>) => Duration | 0)
     | HeatTtl
     | LearnedTtl<NoInfer<Value>>
     | undefined
@@ -104,6 +127,40 @@ export interface ResourceOptions<Arg, Value, Freeze extends boolean = true> {
   maxConcurrentLoads?: number | undefined
   /** Whether the cache keeps a deep-frozen copy of plain objects and arrays. Default: true. */
   freeze?: Freeze
+  /** Whether each read gets its own mutable copy. Default: false. */
+  copy?: Copy
 }
 
 type LoadedMany<Arg, Value> = ReadonlyMap<Arg | Key, Value>
+
+/** The options of `cache.resource` for one that has only `loadMany`. */
+export interface BatchResourceOptions<Arg, Value, Freeze extends boolean = true, Copy extends boolean = false>
+  extends Omit<ResourceOptions<Arg, NoInfer<Value> | undefined, Freeze, Copy>, 'load' | 'loadMany'> {
+  load?: undefined
+  /** Loads the misses of all callers in one turn. A key that the Map omits is cached as `undefined`. */
+  loadMany: (
+    keys: Arg[],
+    context: LoadContext,
+  ) => ReadonlyMap<unknown, Value> | PromiseLike<ReadonlyMap<unknown, Value>>
+}
+
+/** The options of `cache.memoize`. Its key is the array of the function's arguments. */
+export type MemoizeOptions<Args, Value, Freeze extends boolean = true, Copy extends boolean = false> = Omit<
+  ResourceOptions<Args, Value, Freeze, Copy>,
+  'load' | 'loadMany' | 'maxBatchSize' | 'batch'
+>
+
+/** The options of `cache.wrap`. Each call applies its own. */
+export interface WrapOptions<Value, Copy extends boolean = false>
+  extends Omit<ReadOptions, 'maxStaleness'>,
+    Pick<
+      ResourceOptions<unknown, Value, true, Copy>,
+      'lag' | 'jitter' | 'refreshAhead' | 'staleIfError' | 'loadTimeout' | 'copy'
+    > {
+  /** How old an answer may be, counted from the start of its load. */
+  maxStaleness: Duration
+  /** The names under which `cache.invalidateTag` drops this entry. */
+  tags?: readonly string[] | undefined
+  /** A TTL shorter than the budget: fixed, or computed from the value. */
+  ttl?: Duration | ((value: NoInfer<Value>) => Duration | 0) | undefined
+}

@@ -1,9 +1,19 @@
 import type { Tracker } from '../ttl/strategy.js'
 
+/**
+ * Where a value may be kept. One is `'local'` while the backend is away: it stays in this process only, for as
+ * long as a near copy may outlive an invalidation.
+ */
+export type Keeping = 'anywhere' | 'local' | 'nowhere'
+
 /** A value as one load saw it. Times are on the cache's clock. */
 export class Snapshot {
   /** When reads stop getting it. A strategy may end it sooner. */
   expiresAt = -Infinity
+  /** When not even `staleIfError` or a strategy has a use for it. */
+  usefulUntil = -Infinity
+  /** The end that a `ttl` function or an inner value gave it. It is stale after this, as it is past the budget. */
+  boundUntil = Infinity
   /** No read that starts after this gets it: not by joining its load, and not through `staleIfError`. */
   endsAt = Infinity
   /** How long before the expiry a read starts a refresh. */
@@ -12,11 +22,14 @@ export class Snapshot {
   inheritedMs = 0
   /** How long after an invalidation its source may still have shown the old data. */
   windowMs = 0
+  keeping: Keeping = 'anywhere'
   tags: readonly string[] | undefined = undefined
   tracker: Tracker | undefined = undefined
   /** Whether `staleIfError` supplied it, or a part of it. */
   isStale = false
-  /** By the resource's `sizeOf`. */
+  /** Whether each caller needs its own copy of some part. */
+  needsHandOut = false
+  /** By the resource's `sizeOf`, or by estimate. */
   bytes = 0
 
   constructor(
@@ -36,16 +49,30 @@ export class Snapshot {
     return this.leadMs > 0 && now >= this.expiryBy(now) - this.leadMs
   }
 
+  /** A refresh before such an end could do no better, and would be one load more. */
+  endAt(time: number): void {
+    this.endsAt = Math.min(this.endsAt, time)
+    this.usefulUntil = Math.min(this.usefulUntil, time)
+    this.expiresAt = Math.min(this.expiresAt, time)
+    if (time < Infinity) this.leadMs = 0
+  }
+
   /**
-   * A load that started within the window after a change may have read the data from before it, so its value
-   * ends with the window. A refresh before then could do no better.
+   * A load that started within the window after a change may have read the data from before it. Its value is
+   * kept for one commit window from its own start, so that the second loads are spread as the first were, or
+   * until the source's lag has passed too. A strong resource does not keep it at all.
    */
-  endWithWindow(changedAt: number): void {
+  applyWindow(
+    changedAt: number,
+    { commitWindowMs, isStrong }: { commitWindowMs: number; isStrong: boolean },
+  ): void {
+    const startedAt = this.since + this.inheritedMs
     const windowEnd = changedAt + this.windowMs
-    if (this.windowMs === 0 || this.since >= windowEnd) return
-    this.endsAt = Math.min(this.endsAt, windowEnd)
-    if (this.expiresAt <= windowEnd) return
-    this.expiresAt = windowEnd
-    this.leadMs = 0
+    if (this.windowMs === 0 || startedAt >= windowEnd) return
+    if (isStrong) this.keeping = 'nowhere'
+    const mayBeUncommitted = startedAt < changedAt + commitWindowMs
+    this.endAt(
+      isStrong ? -Infinity : Math.max(windowEnd, mayBeUncommitted ? startedAt + commitWindowMs : -Infinity),
+    )
   }
 }

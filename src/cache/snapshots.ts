@@ -1,27 +1,46 @@
-import { ANY_TAG, type Found, type Offer } from '../backends/backend.js'
+import type { Found, Offer } from '../backends/backend.js'
+import { ANY_TAG, isUsersTag } from '../backends/tags.js'
 import { KeyError, OptionError, ValueError } from '../errors.js'
 import type { TableKey } from '../memory/table.js'
 import { describe, describeKind } from '../options.js'
-import { freezeInPlace, frozenCopy } from '../values/freeze.js'
-import { decodeValue, encodeValue, isTree } from '../values/serializer.js'
+import { type Kept, ValueRules } from '../values/rules.js'
 import type { Expiry } from './expiry.js'
 import { checkTag, MAX_TAGS } from './keys.js'
 import type { Meter } from './meter.js'
 import type { Settings } from './settings/resource.js'
-import { Snapshot } from './snapshot.js'
+import { type Keeping, Snapshot } from './snapshot.js'
 
 const MAX_VALUE_BYTES = 8 * 2 ** 20
 /** What the round trips around a load add to it. */
 const ROUND_TRIPS_MS = 10
+/** Up to this many tags are quicker to search in an array than in a Set. */
+const FEW_TAGS = 8
 
 /** Where a value came from, as far as that limits how long it may be served. */
 export interface Origin {
   readonly startedAt: number
   /** Earlier than the start if what was loaded was already old. */
   readonly since: number
+  readonly boundUntil: number
+  readonly endsAt: number
   readonly windowMs: number
+  readonly keeping: Keeping
   readonly isStale: boolean
   readonly tags: ReadonlySet<string> | undefined
+}
+
+/** The origin of a value that a writer supplied. It is committed, so no window applies. */
+export function vouched(since: number): Origin {
+  return {
+    startedAt: since,
+    since,
+    boundUntil: Infinity,
+    endsAt: Infinity,
+    windowMs: 0,
+    keeping: 'anywhere',
+    isStale: false,
+    tags: undefined,
+  }
 }
 
 /** A new value, as this process keeps it and as the backend is offered it. */
@@ -32,56 +51,137 @@ export interface Prepared {
 
 /** Makes snapshots of what a loader, a write or the backend supplied. Every step may run the user's code. */
 export class Snapshots {
+  private readonly rules: ValueRules
+
   constructor(
     private readonly settings: Settings,
     private readonly isEncoded: boolean,
     private readonly expiry: Expiry,
     private readonly meter: Meter,
-  ) {}
+  ) {
+    const { classes, freeze, codec } = settings
+    this.rules = new ValueRules({ classes, freeze, codec, isEncoded })
+  }
 
-  /** Throws if the value cannot be cached. */
-  prepare(arg: unknown, key: TableKey, given: unknown, origin: Origin, now: number): Prepared {
+  /**
+   * Throws if the value cannot be served. `moreTags` are added to its own. With `mayBeInWindow` jitter leaves it
+   * at least its window, since an earlier expiry would cost a third load.
+   */
+  prepare(
+    arg: unknown,
+    key: TableKey,
+    given: unknown,
+    origin: Origin,
+    now: number,
+    moreTags?: ReadonlySet<string>,
+    mayBeInWindow = false,
+  ): Prepared {
     const { settings, isEncoded } = this
-    const text = isEncoded ? this.encode(given) : undefined
-    const snapshot = new Snapshot(settings.freeze ? this.frozen(given, text) : given, origin.since)
+    const kept = this.admit(given)
+    const snapshot = this.snapshotOf(kept, arg, origin.since)
     snapshot.inheritedMs = origin.startedAt - origin.since
+    snapshot.boundUntil = origin.boundUntil
     snapshot.windowMs = origin.windowMs
+    snapshot.keeping = origin.keeping
     snapshot.isStale = origin.isStale
-    snapshot.bytes = this.sizeOf(snapshot.value, arg)
-    if (settings.tags || origin.tags) snapshot.tags = this.tagsOf(arg, snapshot.value, origin.tags)
+    if (settings.tags || origin.tags || moreTags)
+      snapshot.tags = this.tagsOf(arg, kept.value, origin.tags, moreTags)
     const loadMs = now - origin.startedAt + (isEncoded ? ROUND_TRIPS_MS : 0)
-    // A stale value keeps its default expiry, which has passed: it serves only as a fallback.
-    if (!origin.isStale) this.expiry.plan(snapshot, key, arg, loadMs, now)
-    return { snapshot, offer: this.offerOf(snapshot, text && this.unlessOversized(key, text)) }
+    this.expiry.plan(snapshot, key, arg, loadMs, mayBeInWindow ? origin.windowMs : 0, now)
+    snapshot.endAt(origin.endsAt)
+    const text =
+      snapshot.keeping === 'anywhere' && kept.text ? this.unlessOversized(key, kept.text) : undefined
+    if (isEncoded && text === undefined && snapshot.keeping === 'anywhere') snapshot.keeping = 'nowhere'
+    return { snapshot, offer: this.offerOf(snapshot, text) }
   }
 
   /** Undefined if the stored value is corrupt. */
   adopt(arg: unknown, key: TableKey, found: Found, now: number): Snapshot | undefined {
     let snapshot: Snapshot
     try {
-      found.decoded ??= this.decode(found.text)
-      snapshot = new Snapshot(found.decoded, found.since)
-      snapshot.bytes = this.sizeOf(snapshot.value, arg)
+      found.decoded ??= this.rules.decode(found.text)
+      snapshot = this.snapshotOf(found.decoded as Kept, arg, found.since)
     } catch {
       this.meter.badEntry(key)
       return undefined
     }
     snapshot.inheritedMs = found.inheritedMs
+    snapshot.boundUntil = found.boundUntil
     snapshot.windowMs = found.windowMs
     snapshot.isStale = found.isStale
     snapshot.tags = found.tags
     this.expiry.adopt(snapshot, key, found, now)
-    snapshot.endWithWindow(found.changedAt)
+    snapshot.endAt(found.endsAt)
+    snapshot.applyWindow(found.changedAt, this.settings)
+    return snapshot
+  }
+
+  /** Whether the value has each tag that this call would give it. If not, `invalidateTag` would miss it. */
+  hasOwnTags(arg: unknown, value: unknown, tags: readonly string[] = []): boolean {
+    let own: unknown
+    try {
+      own = this.settings.tags?.(arg, value) ?? []
+    } catch {
+      // The load that follows reports it.
+    }
+    if (!Array.isArray(own)) return false
+    if (own.length <= FEW_TAGS) return own.every((tag) => tags.includes(tag)) || tags[0] === ANY_TAG
+    const present = new Set(tags)
+    return own.every((tag) => present.has(tag)) || present.has(ANY_TAG)
+  }
+
+  /** What one caller gets. */
+  handOut(value: unknown, needsHandOut: boolean): unknown {
+    if (this.settings.copy) return this.rules.mutableCopy(value)
+    return needsHandOut ? this.rules.handOut(value) : value
+  }
+
+  private admit(given: unknown): Kept {
+    const { owner } = this.settings
+    let kept: Kept
+    try {
+      kept = this.rules.admit(given)
+    } catch (error) {
+      throw error instanceof ValueError ? new ValueError(`${owner}: ${error.message}`) : error
+    }
+    if (kept.unlisted) {
+      const { path, kind } = kept.unlisted
+      this.meter.warn(
+        'UNLISTED_CLASS',
+        `${owner}: ${path} is an instance of ${kind}. On Redis such a value is served uncached, and in process ` +
+          `all callers share the instance. Add classes: [${kind}] to the resource or the cache.`,
+      )
+    }
+    return kept
+  }
+
+  private snapshotOf({ value, bytes, needsHandOut }: Kept, arg: unknown, since: number): Snapshot {
+    const snapshot = new Snapshot(value, since)
+    snapshot.needsHandOut = needsHandOut
+    snapshot.bytes = this.settings.sizeOf ? this.sizeOf(value, arg) : bytes
     return snapshot
   }
 
   private offerOf(snapshot: Snapshot, text: string | undefined): Offer {
-    const { since, inheritedMs, expiresAt, leadMs, windowMs, isStale, tags } = snapshot
-    const { budgetMs, graceMs, ttl } = this.settings
+    const { since, inheritedMs, expiresAt, boundUntil, endsAt, leadMs, windowMs, isStale, tags } = snapshot
+    const { budgetMs, ttl } = this.settings
     // An expired value still tells the next loader what has been learned about its key.
-    const usefulUntil = graceMs > 0 || ttl.strategy === 'learned' ? since + budgetMs + graceMs : expiresAt
+    const usefulUntil = Math.max(snapshot.usefulUntil, ttl.strategy === 'learned' ? since + budgetMs : since)
     const note = text === undefined ? '' : this.expiry.noteOn(snapshot)
-    return { text, since, inheritedMs, expiresAt, usefulUntil, leadMs, windowMs, isStale, tags, note }
+    return {
+      text,
+      since,
+      inheritedMs,
+      expiresAt,
+      boundUntil,
+      endsAt,
+      usefulUntil,
+      leadMs,
+      windowMs,
+      isStale,
+      tags,
+      note,
+    }
   }
 
   private unlessOversized(key: TableKey, text: string): string | undefined {
@@ -91,37 +191,14 @@ export class Snapshots {
     return undefined
   }
 
-  private encode(value: unknown): string {
-    const { codec, owner } = this.settings
-    try {
-      return encodeValue(codec && value !== undefined && value !== null ? codec.encode(value) : value)
-    } catch (error) {
-      throw error instanceof ValueError ? new ValueError(`${owner}: ${error.message}`) : error
-    }
-  }
-
-  private decode(text: string): unknown {
-    const { codec, freeze } = this.settings
-    const plain = decodeValue(text)
-    const value = codec && plain !== undefined && plain !== null ? codec.decode(plain) : plain
-    return freeze ? freezeInPlace(value) : value
-  }
-
-  /** The miss gets what a hit would get. For a tree, a copy is the same as decoding, and takes a third of the time. */
-  private frozen(given: unknown, text: string | undefined): unknown {
-    if (text === undefined) return frozenCopy(given)
-    return isTree(text) && !this.settings.codec ? frozenCopy(given, true) : this.decode(text)
-  }
-
   private sizeOf(value: unknown, arg: unknown): number {
     const { sizeOf, owner } = this.settings
-    if (sizeOf === undefined) return 0
-    const bytes = sizeOf(value, arg)
+    const bytes = sizeOf?.(value, arg) as number
     if (Number.isFinite(bytes) && bytes >= 0) return Math.ceil(bytes)
     throw new OptionError(`${owner}: sizeOf must return a number of 0 or more, got ${describe(bytes)}.`)
   }
 
-  private tagsOf(arg: unknown, value: unknown, inherited: ReadonlySet<string> | undefined) {
+  private tagsOf(arg: unknown, value: unknown, inherited?: ReadonlySet<string>, more?: ReadonlySet<string>) {
     const { owner, tags: tagsOption } = this.settings
     const own = tagsOption ? tagsOption(arg, value) : []
     if (!Array.isArray(own))
@@ -130,8 +207,11 @@ export class Snapshots {
     if (checked.length > MAX_TAGS) {
       throw new KeyError(`${owner}: ${checked.length} tags on one entry are over the limit of ${MAX_TAGS}.`)
     }
-    const tags = inherited ? [...new Set([...checked, ...inherited])] : checked
-    if (tags.length > MAX_TAGS || inherited?.has(ANY_TAG)) return [ANY_TAG]
+    const tags =
+      inherited || more
+        ? [...new Set([...checked, ...(inherited ?? []), ...[...(more ?? [])].filter(isUsersTag)])]
+        : checked
+    if (tags.length > MAX_TAGS || tags.includes(ANY_TAG)) return [ANY_TAG]
     return tags.length > 0 ? tags : undefined
   }
 }

@@ -20,7 +20,7 @@ function summarize(facts: Omit<Explanation, 'summary'>): string {
   else if (chosenTtlMs === undefined) sentences.push(`The ${strategy} TTL is chosen when the key is loaded.`)
   else sentences.push(`The ${strategy} TTL is ${formatDuration(chosenTtlMs)}.`)
   if (entry?.shortenedByMs) {
-    const cause = { level: 'Levelling', off: 'A lag window' }[facts.jitter as string] ?? 'Jitter'
+    const cause = { level: 'Levelling', off: 'A window after a change' }[facts.jitter as string] ?? 'Jitter'
     sentences.push(`${cause} took off ${formatDuration(entry.shortenedByMs)}.`)
   }
   sentences.push(entry ? `The entry is ${formatDuration(entry.ageMs)} old.` : 'This process holds no entry.')
@@ -56,7 +56,7 @@ export class Status {
       staleServed,
       oldestAgeServedMs,
       entries: copies.table.size,
-      bytes: copies.table.bytes,
+      bytes: this.settings.sizeOf ? copies.table.bytes : 0,
       estimatedStaleRatio: estimate?.ratio,
       staleRatioDoubt: estimate?.doubt,
     }
@@ -73,7 +73,8 @@ export class Status {
 
     let chosenTtlMs: number | undefined
     if (expiry.strategy) chosenTtlMs = tracker?.ttlMs(now)
-    else if (snapshot || ttl.strategy !== 'function') chosenTtlMs = expiry.plainTtlMs(snapshot?.value, arg)
+    else if (snapshot || ttl.strategy !== 'function')
+      chosenTtlMs = Math.min(budgetMs, expiry.plainTtlMs(snapshot?.value, arg))
     const ttlMs = snapshot ? snapshot.expiryBy(now) - snapshot.since : 0
     const unshortenedMs = Math.min(budgetMs, (snapshot?.inheritedMs ?? 0) + (chosenTtlMs ?? 0))
 

@@ -12,12 +12,19 @@ export type Frozen<T> = T extends readonly unknown[]
       : T
     : T
 
+/** What a read gives for a loader's result: that type itself with `copy: true` or `freeze: false`. */
+export type Served<Value, Freeze extends boolean, Copy extends boolean> = Copy extends true
+  ? Value
+  : Freeze extends false
+    ? Value
+    : Frozen<Value>
+
 /** A value, with how old it is and where it came from. */
 export interface Entry<Value> {
   value: Value
   /** The time since its load started. */
   ageMs: number
-  /** What is left of the budget, never below 0. */
+  /** What is left of the budget, or of a life that a `ttl` function or an inner value ended sooner. Never below 0. */
   remainingMs: number
   source: 'memory' | 'redis' | 'load'
   /** Whether `staleIfError` served it, or a part of it, past the budget. */
@@ -39,7 +46,7 @@ export interface ResourceStats {
   loadErrors: number
   /** Loads that began in the background. */
   refreshes: number
-  /** Live entries pushed out by `maxEntries` or `maxBytes`. */
+  /** Live entries pushed out for room. */
   evictions: number
   /** Reads that `staleIfError` answered. */
   staleServed: number
@@ -81,6 +88,8 @@ export interface ReadOptions {
   maxStaleness?: Duration | undefined
   /** Ends this caller's wait. The load goes on for the others. */
   signal?: AbortSignal | undefined
+  /** With `false`, a loader's value does not depend on what it reads here. Default: true. */
+  track?: boolean | undefined
 }
 
 /** One kind of cached thing, with its loader and its bound. `cache.resource` declares one. */
@@ -92,6 +101,10 @@ export interface Resource<Arg, Value> {
   getMany(keys: readonly Arg[], options?: ReadOptions): Promise<Value[]>
   /** Like `get`, with the value's age and origin. */
   getEntry(key: Arg, options?: ReadOptions): Promise<Entry<Value>>
+  /** Like `getEntry`, but gives `undefined` where that would load. */
+  peek(key: Arg): Promise<Entry<Value> | undefined>
+  /** Loads the value anew, and caches it. Until then, other reads get the one that is cached. */
+  refresh(key: Arg): Promise<Value>
   /** Drops the entry. Once this resolves, no read gets a value whose load started before the call. */
   invalidate(key: Arg): Promise<void>
   /** Like `invalidate`, for several keys. */
@@ -118,6 +131,8 @@ export interface LoadContext {
   readonly signal: AbortSignal
   /** Reads another resource within this one's budget, and passes its age, lag, `stale` and tags on to this entry. */
   readonly read: <Arg, Value>(resource: Resource<Arg, Value>, key: NoInfer<Arg>) => Promise<Value>
+  /** The expiring value, where it is still held and was not invalidated: for an ETag. */
+  readonly previous: unknown
   /** Says that what was loaded was already this old, as by an HTTP `Age` header. */
   readonly aged: (duration: Duration) => void
 }
@@ -132,3 +147,12 @@ export interface LoadInfo {
 
 /** Runs around a load. It must call `load` once and return its outcome. */
 export type LoadWrapper = (info: LoadInfo, load: () => Promise<unknown>) => Promise<unknown>
+
+/** A function whose results are cached. `cache.memoize` makes one. */
+export interface Memoized<Args extends readonly unknown[], Value> {
+  (...args: Args): Promise<Value>
+  /** Drops the result for these arguments. */
+  invalidate(...args: Args): Promise<void>
+  /** The resource behind it, whose key is the array of the arguments. */
+  readonly resource: Resource<Args, Value>
+}

@@ -1,4 +1,5 @@
 import { safeParse } from 'valibot'
+import { resolveCacheSettings } from '../cache/settings/cache.js'
 import { applyPolicy, type Policy, type PolicyResource, resolveResource } from '../cache/settings/policy.js'
 import { type AnyResourceOptions, resolveSettings } from '../cache/settings/resource.js'
 import { OptionError } from '../errors.js'
@@ -30,7 +31,11 @@ function refusalOf(check: () => unknown): string | undefined {
 /** Holds an entry to the rules of the cache and of `advise`. The functions stand for those in code. */
 function declare(entry: PolicyResource): void {
   const code = { load() {}, sizeOf: entry.maxBytes === undefined ? undefined : () => 1 }
-  resolveSettings('', applyPolicy({ resources: { '': entry } }, '', code) as unknown as AnyResourceOptions)
+  resolveSettings(
+    '',
+    applyPolicy({ resources: { '': entry } }, '', code) as unknown as AnyResourceOptions,
+    resolveCacheSettings({}),
+  )
   checkFacts(entry)
 }
 

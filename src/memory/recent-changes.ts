@@ -16,10 +16,13 @@ export class RecentChanges {
     this.changes = new ExpiringMap({ clock, maxEntries: MAX_NAMES, whenFull: 'refuse' })
   }
 
-  record(name: TableKey, when: number): void {
-    const now = this.clock.now()
-    this.latest = when
-    if (!this.changes.set(name, when, now, now + this.keepMs)) this.recordAll(when)
+  record(name: TableKey, when: number, now = this.clock.now()): void {
+    this.latest = Math.max(this.latest, when)
+    if (!this.changes.set(name, when, now, now + this.keepMs)) this.recordAll(this.latest)
+  }
+
+  forget(name: TableKey): void {
+    this.changes.delete(name)
   }
 
   recordAll(when: number): void {
@@ -28,7 +31,7 @@ export class RecentChanges {
   }
 
   of(name: TableKey): number {
-    return this.changes.row(name)?.value ?? this.floor
+    return Math.max(this.changes.row(name)?.value ?? -Infinity, this.floor)
   }
 
   /** The latest change of any of the tags. The empty one stands for all. */

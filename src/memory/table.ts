@@ -131,7 +131,7 @@ export class Table<Item extends Row> {
   }
 
   /** Removes the next row that has expired, or has not been used since the hand last passed it. */
-  private evict(now: number): boolean {
+  evict(now: number): boolean {
     const { rows } = this
     for (let passed = 0; rows.length > 0; passed++) {
       if (this.hand >= rows.length) this.hand = 0

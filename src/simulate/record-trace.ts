@@ -1,6 +1,6 @@
 import { createHmac, randomBytes } from 'node:crypto'
 import type { Writable } from 'node:stream'
-import type { Cache } from '../cache/cache.js'
+import type { Cache } from '../cache/cache-type.js'
 import { OptionError } from '../errors.js'
 import { ExpiringMap } from '../memory/expiring-map.js'
 import { checkFunction, checkOptionNames } from '../options.js'

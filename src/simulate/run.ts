@@ -64,6 +64,8 @@ export class Run {
       maxEntries: setting.maxEntries ?? MAX_KEYS,
       // Loads take no time here, so there is no wait to hide.
       refreshAhead: false,
+      // A trace's changes are committed by the time that it shows them.
+      commitWindow: '0s',
       ...policy.options,
       load: (id: number) => this.load(id),
     })

@@ -121,6 +121,14 @@ export function parseDuration(label: string, duration: unknown): number {
   throw new OptionError(`${label} must be a duration, got ${describe(duration)}. ${EXAMPLES}`)
 }
 
+/** For a duration that was computed, such as a deadline less the present. Zero needs no unit. */
+export function isNegativeOrZero(duration: unknown): boolean {
+  if (typeof duration === 'number') return duration <= 0
+  if (typeof duration === 'string') return /^\s*-\.?\d/.test(duration)
+  const fields = Object(duration) as DurationFields
+  return FIELDS.reduce((total, name) => total + (fields[name] ?? 0) * FIELD_MS[name], 0) < 0
+}
+
 /** Like `parseDuration`, for how long something lives: at least a millisecond. */
 export function parseLifetime(label: string, duration: unknown): number {
   const ms = parseDuration(label, duration)

@@ -154,8 +154,8 @@ describe('with a policy', () => {
 
 test('our own entries may remember an invalidation for the lag and a lease', () => {
   const policy = { resources: { item: { maxStaleness: '20s', lag: '15s' } } }
-  expect(examine([['sb:shop:{0}:item:1', 16_700]], { policy }).found).toEqual([])
-  expect(examine([['sb:shop:{0}:item:1', 16_701]], { policy }).found).toHaveLength(1)
+  expect(examine([['sb:shop:{0}:item:1', 18_000]], { policy }).found).toEqual([])
+  expect(examine([['sb:shop:{0}:item:1', 18_001]], { policy }).found).toHaveLength(1)
 })
 
 test('our own entries make a cliff only where the policy turns jitter off', () => {

@@ -46,13 +46,15 @@ test('a name can be used once, and an event must exist', () => {
   expect(() => cache.on('hits' as never, () => {})).toThrow(/Did you mean "hit"/)
 })
 
-test.each([{ id: 1 }, undefined, null, Number.NaN, true, [1]])('%o is not a key', async (key) => {
-  await expect(declare({}).get(key)).rejects.toMatchObject({ code: 'INVALID_KEY' })
-  await expect(declare({}).invalidate(key)).rejects.toMatchObject({ code: 'INVALID_KEY' })
-})
+test.each([undefined, null, Number.NaN, () => 1, Symbol('id'), { at: new WeakMap() }])(
+  '%o is not a key',
+  async (key) => {
+    await expect(declare({}).get(key)).rejects.toMatchObject({ code: 'INVALID_KEY' })
+    await expect(declare({}).invalidate(key)).rejects.toMatchObject({ code: 'INVALID_KEY' })
+  },
+)
 
 test('the key option admits objects, also in the Map of loadMany', async () => {
-  await expect(declare({}).get({})).rejects.toThrow(/Use the `key` option/)
   const loadMany = ([first]) =>
     new Map([
       [first, 'by object'],
@@ -94,7 +96,6 @@ const nested = (depth) => Array.from({ length: depth }).reduce((inner) => [inner
 const numbers = (length) => Array.from({ length }, (_, i) => i)
 
 test.each([
-  ['key length', 16_000, (n) => declare({}).get('k'.repeat(n))],
   ['keys in one call', 100_000, (n) => declare({}).getMany(numbers(n))],
   ['tags on one entry', 1000, (n) => declare({ tags: () => numbers(n).map(String) }).get(1)],
   ['tag length', 1000, (n) => createCache().invalidateTag('t'.repeat(n))],

@@ -102,7 +102,7 @@ export function cacheContract(storeOf: () => Store, cacheOptions = {}) {
   })
 
   test('a strong read is current between the commit and the end of the write', async () => {
-    const { source, rows } = setUp({ consistency: 'strong' })
+    const { source, rows } = setUp({ consistency: 'strong', commitWindow: '0s' })
     await rows.get('a')
     await rows.write('a', async () => {
       const load = source.hold()

@@ -59,7 +59,7 @@ describe.concurrent.each(['memory', 'single', 'cluster'])('on any store (%s)', (
     async (how, context) => {
       const { join, source } = fleetOf(context)
       const target = targetOf()
-      const [reader, worker] = [join(target, { lag: '1500ms' }), join(target)]
+      const [reader, worker] = [join(target, { lag: '1500ms', commitWindow: '0s' }), join(target)]
       await reader.fill()
       await DROPS[how](worker, () => true)
       // The replica still has the old row, and gets the new one only after this read.
@@ -169,7 +169,9 @@ describe.concurrent.each(['single', 'cluster'])('versions (%s)', (kind) => {
 
   test('a new one keeps to the lag of a change from just before its first read', async (context) => {
     const { join, source } = fleetOf(context)
-    const [old, next] = [1, 2].map((version) => join(servers[kind], { version, lag: '1500ms' }))
+    const [old, next] = [1, 2].map((version) =>
+      join(servers[kind], { version, lag: '1500ms', commitWindow: '0s' }),
+    )
     await old.fill()
     await old.rows.invalidate('a')
     await next.rows.get('a').then(next.idle)

@@ -140,7 +140,7 @@ describe.concurrent('the server', () => {
   })
 
   test('is full, and a set leaves no lease to wait for', async (context) => {
-    const { admin, a, b, fill, source } = await setUp(context, { near: false })
+    const { admin, a, b, fill, source } = await setUp(context, { near: false, commitWindow: '0s' })
     await fill()
     await admin.config('SET', 'maxmemory', '1')
     await a.set('a', source.change('a'))

@@ -90,7 +90,7 @@ describe('the bound', () => {
   test.each(['invalidate', 'invalidateTag', 'clear'])(
     'a load within the lag of %s is kept only that long',
     async (how) => {
-      const { clock, cache, rows, source } = setUp({ lag: '2s', tags: () => ['a'] })
+      const { clock, cache, rows, source } = setUp({ lag: '2s', commitWindow: '0s', tags: () => ['a'] })
       await (how === 'invalidateTag' ? cache : rows)[how]('a')
       clock.jump('1s')
       await rows.get('a')
@@ -234,12 +234,13 @@ describe('staleIfError', () => {
   )
 
   test('marks what is built on a stale value, and only within the outer bound', async () => {
-    const { cache, rows, source } = await failing()
+    const { cache, clock, rows, source } = await failing()
     const load = (key: string, { read }) => read(rows, key)
     const loose = cache.resource('loose', { maxStaleness: '1m', load })
     expect(await loose.getEntry('a')).toMatchObject({ value: 1, stale: true, ageMs: 20_000 })
     await expect(cache.resource('tight', { maxStaleness: '15s', load }).get('a')).rejects.toThrow('down')
     source.failing = false
+    await clock.advance('15s')
     expect(await loose.getEntry('a')).toMatchObject({ stale: false, ageMs: 0 })
   })
 })
@@ -299,7 +300,7 @@ test('a refresh of a nested resource gets a newer inner value, so nobody waits',
 })
 
 test('staleIfError does not keep a value from a lag window', async () => {
-  const { clock, rows, source } = setUp({ lag: '2s', staleIfError: '1h' })
+  const { clock, rows, source } = setUp({ lag: '2s', commitWindow: '0s', staleIfError: '1h' })
   await rows.invalidate('a')
   await rows.get('a')
   source.failing = true

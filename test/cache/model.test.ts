@@ -23,7 +23,7 @@ const scenario = fc.record({
     { refreshAhead: false },
     { jitter: '50%', maxEntries: 2 },
     { staleIfError: '200ms' },
-    { consistency: 'strong' },
+    { consistency: 'strong', commitWindow: '0s' },
     { ttl: { strategy: 'heat', base: '20ms', perHit: '50ms' } },
     { ttl: { strategy: 'learned' } },
   ),

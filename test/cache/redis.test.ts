@@ -165,7 +165,7 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
   test.concurrent.each(Object.keys(drops))(
     'a load within the lag of %s elsewhere expires with that window',
     async (how) => {
-      const parts = setUp({ lag: '3s' })
+      const parts = setUp({ lag: '3s', commitWindow: '0s' })
       await drops[how](parts)
       await parts.fill()
       parts.source.change('a')
@@ -309,12 +309,19 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     expect(a.stats().loadErrors).toBe(0)
   })
 
-  test.concurrent('a class instance needs a codec, and is refused with its path', async () => {
+  test.concurrent('an unlisted instance is served uncached with one warning, and a codec caches it', async () => {
     class Money {
       constructor(readonly cents: number) {}
     }
-    const { a } = setUp({ load: () => ({ lines: [{ price: new Money(5) }] }) })
-    await expect(a.get('a')).rejects.toThrow(/"row": value.lines\[0\].price is an instance of Money/)
+    const { a, caches } = setUp({ load: () => ({ lines: [{ price: new Money(5) }] }) })
+    const warnings: string[] = []
+    caches[0].on('warning', ({ message }) => warnings.push(message))
+    for (let i = 0; i < 2; i++)
+      expect(await a.getEntry('a')).toMatchObject({
+        source: 'load',
+        value: { lines: [{ price: { cents: 5 } }] },
+      })
+    expect(warnings).toEqual([expect.stringMatching(/"row": value.lines\[0\].price is an instance of Money/)])
     const codec = { encode: ({ cents }) => cents, decode: (cents) => new Money(cents) }
     const coded = setUp({ load: () => new Money(5), codec })
     expect([await coded.fill(), await coded.b.get('a')]).toStrictEqual([new Money(5), new Money(5)])

@@ -74,7 +74,6 @@ export async function typesFlowFromLoad(cache: Cache) {
   })
   expectTypeOf(await prices.get({ id: 1 })).toEqualTypeOf<Money>()
 
-  // @ts-expect-error an object needs the key option
   cache.resource('a', { maxStaleness: '1s', load: (query: { id: number }) => query })
   // @ts-expect-error a duration needs its unit
   cache.resource('b', { maxStaleness: 60, load: () => 1 })

@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { freezeInPlace, frozenCopy } from '../../src/values/freeze.js'
+import { Classes } from '../../src/values/classes.js'
+import { ValueRules } from '../../src/values/rules.js'
 import { decodeValue, encodeValue, isTree } from '../../src/values/serializer.js'
 
 const lookalikes = fc.constantFrom('~', '~~', '~D5', '~U', '~B1', '~x', '@', '\ud800')
@@ -23,11 +24,15 @@ const { row } = fc.letrec((tie) => ({
 }))
 
 test('rows with dates, bigints and undefined come back as they were, from a hit and a miss', () => {
+  const classes = new Classes('classes', [])
+  const rules = new ValueRules({ classes, freeze: true, codec: undefined, isEncoded: true })
   const check = (value) => {
     const text = Buffer.from(encodeValue(value)).toString()
     expect(isTree(text)).toBe(true)
-    expect(freezeInPlace(decodeValue(text))).toStrictEqual(value)
-    expect(frozenCopy(value, true)).toStrictEqual(value)
+    expect(decodeValue(text)).toStrictEqual(value)
+    expect(rules.decode(text).value).toStrictEqual(value)
+    expect(rules.admit(value)).toMatchObject({ text })
+    expect(rules.admit(value).value).toStrictEqual(value)
   }
   fc.assert(fc.property(row, check), { seed: 1, numRuns: 500 })
 })
@@ -44,4 +49,16 @@ test('a hole in an array stays a hole', () => {
 
 test.each(['@', '@["~x"]', '@"~B1.5"'])('%s is corrupt', (text) => {
   expect(() => decodeValue(text)).toThrow('corrupt')
+})
+
+test('the stored spelling of richer values does not change', () => {
+  const shared = { n: Number.NaN }
+  expect(encodeValue([new Map([['a', shared]]), shared, Buffer.from('hi')])).toBe(
+    '~[[1,3,4],["Map",2,3],"a",{"n":-3},["Buffer",5],[6],"aGk="]',
+  )
+})
+
+test('without a list of classes, an instance is refused with its path', () => {
+  class Money {}
+  expect(() => encodeValue({ lines: [new Money()] })).toThrow('value.lines[0] is an instance of Money')
 })

@@ -3,6 +3,7 @@
 import { KeyIndex } from '../../memory/key-index.js'
 import { RecentChanges } from '../../memory/recent-changes.js'
 import type { TableKey } from '../../memory/table.js'
+import type { Clock } from '../../time/clock.js'
 import type {
   Backend,
   BackendHost,
@@ -15,87 +16,125 @@ import type {
   Receipt,
   ResourceFacts,
   Shelf,
+  Stage,
   Trust,
+  Verdict,
 } from '../backend.js'
+import { clearTag, keyTag } from '../tags.js'
 
-/** What the caches of one namespace share. */
-interface Namespace {
-  readonly members: Set<MemoryBackend>
-  /** By resource: how many writes are running on each key. */
-  readonly fences: Map<string, KeyIndex<number>>
+/** What all caches of a namespace know about one resource. */
+interface SharedResource {
+  /** How many writes are running on each key. */
+  readonly fences: KeyIndex<number>
+  hasDependants: boolean
 }
 
-interface MemoryLease extends Lease {
-  readonly key: TableKey
+interface Namespace {
+  readonly members: Set<MemoryBackend>
+  readonly resources: Map<string, SharedResource>
 }
 
 const ALWAYS: Trust = { confirmedAt: Infinity, renew() {} }
 const UNCHANGED: Receipt = { trust: ALWAYS, changedAt: -Infinity }
 
+/** When things last changed at each stage, so that a transaction hides nobody else's pending change. */
+class ChangeTimes {
+  private readonly at: Record<Stage, RecentChanges>
+
+  constructor(private readonly clock: Clock) {
+    this.at = {
+      pending: new RecentChanges(clock),
+      open: new RecentChanges(clock),
+      committed: new RecentChanges(clock),
+    }
+  }
+
+  keepFor(ms: number): void {
+    for (const changes of Object.values(this.at)) changes.keepMs = Math.max(changes.keepMs, ms)
+  }
+
+  /** Without a name, everything has changed. */
+  record(name: TableKey | undefined, stage: Stage): void {
+    const changes = this.at[stage]
+    if (changes.keepMs === 0) return
+    const now = this.clock.now()
+    if (name === undefined) changes.recordAll(now)
+    else changes.record(name, now, now)
+    if (name !== undefined && stage === 'committed') this.at.open.forget(name)
+  }
+
+  latest(find: (changes: RecentChanges) => number, commitWindowMs: number): number {
+    const { pending, open, committed } = this.at
+    return Math.max(find(pending), find(open), find(committed) - commitWindowMs)
+  }
+
+  clear(): void {
+    for (const changes of Object.values(this.at)) changes.recordAll(-Infinity)
+  }
+}
+
 export class MemoryBackend implements Backend {
   readonly storesValues = false
-  private readonly tagChanges: RecentChanges
-  /** For the resources that have a window. */
-  private readonly keyChanges = new Map<string, RecentChanges>()
+  private readonly tagChanges: ChangeTimes
+  private readonly keyChanges = new Map<string, ChangeTimes>()
 
   static newNamespace(): Namespace {
-    return { members: new Set(), fences: new Map() }
+    return { members: new Set(), resources: new Map() }
   }
 
   constructor(
     private readonly host: BackendHost,
     private readonly namespace: Namespace,
   ) {
-    this.tagChanges = new RecentChanges(host.clock)
+    this.tagChanges = new ChangeTimes(host.clock)
     namespace.members.add(this)
   }
 
-  openShelf({ name, windowMs, holdMs }: ResourceFacts): Shelf {
-    const { tagChanges, namespace } = this
-    const fences = namespace.fences.get(name) ?? new KeyIndex()
-    namespace.fences.set(name, fences)
-    const keyChanges = new RecentChanges(this.host.clock)
-    if (windowMs > 0) {
-      // A load that starts within the window may end much later, and must still find the change.
-      keyChanges.keepMs = windowMs + holdMs
-      tagChanges.keepMs = Math.max(tagChanges.keepMs, keyChanges.keepMs)
-      this.keyChanges.set(name, keyChanges)
+  openShelf(facts: ResourceFacts): Shelf {
+    const { name, windowMs, holdMs } = facts
+    const { resources } = this.namespace
+    const shared = resources.get(name) ?? { fences: new KeyIndex(), hasDependants: false }
+    const keyChanges = this.keyChanges.get(name) ?? new ChangeTimes(this.host.clock)
+    resources.set(name, shared)
+    this.keyChanges.set(name, keyChanges)
+    keyChanges.keepFor(windowMs)
+    // A value's tags are known only at the end of its load.
+    if (windowMs > 0) this.tagChanges.keepFor(windowMs + holdMs)
+    const announce = (notice: Notice, stage: Stage) => {
+      this.announce(notice, stage, this)
+      if (!shared.hasDependants) return
+      const tag = notice.type === 'key' ? keyTag(name, notice.key) : clearTag(name)
+      this.announce({ type: 'tag', tag }, 'committed', undefined)
     }
-    return new MemoryShelf(name, fences, keyChanges, tagChanges, (notice) => this.announce(notice))
+    return new MemoryShelf(facts, shared, keyChanges, this.tagChanges, announce)
   }
 
-  invalidateTag(tag: string): void {
-    this.announce({ type: 'tag', tag })
+  invalidateTag(tag: string, stage: Stage): void {
+    this.announce({ type: 'tag', tag }, stage, this)
   }
 
   close(): void {
     this.namespace.members.delete(this)
-    for (const changes of [this.tagChanges, ...this.keyChanges.values()]) changes.recordAll(-Infinity)
+    for (const changes of [this.tagChanges, ...this.keyChanges.values()]) changes.clear()
   }
 
-  private announce(notice: Notice): void {
+  private announce(notice: Notice, stage: Stage, except: MemoryBackend | undefined): void {
     for (const member of this.namespace.members) {
-      member.record(notice)
-      if (member !== this) member.host.notify(notice)
+      if (notice.type === 'tag') member.tagChanges.record(notice.tag, stage)
+      else
+        member.keyChanges.get(notice.resource)?.record(notice.type === 'key' ? notice.key : undefined, stage)
+      if (member !== except) member.host.notify(notice)
     }
-  }
-
-  private record(notice: Notice): void {
-    if (this.keyChanges.size === 0) return
-    const now = this.host.clock.now()
-    if (notice.type === 'tag') this.tagChanges.record(notice.tag, now)
-    else if (notice.type === 'key') this.keyChanges.get(notice.resource)?.record(notice.key, now)
-    else this.keyChanges.get(notice.resource)?.recordAll(now)
   }
 }
 
 class MemoryShelf implements Shelf {
   constructor(
-    private readonly resource: string,
-    private readonly fences: KeyIndex<number>,
-    private readonly keyChanges: RecentChanges,
-    private readonly tagChanges: RecentChanges,
-    private readonly announce: (notice: Notice) => void,
+    private readonly facts: ResourceFacts,
+    private readonly shared: SharedResource,
+    private readonly keyChanges: ChangeTimes,
+    private readonly tagChanges: ChangeTimes,
+    private readonly announce: (notice: Notice, stage: Stage) => void,
   ) {}
 
   peek(): Peek {
@@ -103,50 +142,67 @@ class MemoryShelf implements Shelf {
   }
 
   claim(key: TableKey): Claim {
-    return this.fences.get(key) ? { kind: 'fenced' } : this.leaseOn(key)
+    return this.shared.fences.get(key) ? { kind: 'fenced' } : this.leaseOn(key)
   }
 
-  commit({ key }: MemoryLease, { tags, windowMs }: Offer): Receipt {
-    if (windowMs === 0) return UNCHANGED
-    return { trust: ALWAYS, changedAt: Math.max(this.keyChanges.of(key), this.tagChanges.ofTags(tags)) }
+  commit({ changedAt }: Lease, { tags }: Offer): Receipt {
+    const tagsChangedAt = tags
+      ? this.tagChanges.latest((changes) => changes.ofTags(tags), this.facts.commitWindowMs)
+      : -Infinity
+    return { trust: ALWAYS, changedAt: Math.max(changedAt, tagsChangedAt) }
   }
 
   abandon(): void {}
 
-  set(key: TableKey): Receipt | 'void' {
-    this.invalidate(key)
-    return this.fences.get(key) ? 'void' : UNCHANGED
+  set(key: TableKey): Verdict {
+    this.change(key, 'committed')
+    return this.shared.fences.get(key) ? 'void' : UNCHANGED
   }
 
   invalidate(key: TableKey): void {
-    this.announce({ type: 'key', resource: this.resource, key })
+    this.change(key, 'pending')
   }
 
-  fence(key: TableKey, wantsLease: boolean): Fence {
-    const others = this.countWriter(key, 1) - 1
+  fence(key: TableKey, purpose: 'write' | 'writeThrough' | 'transaction'): Fence {
+    const stage = purpose === 'transaction' ? 'committed' : 'pending'
+    const isAlone = this.countWriter(key, 1, 'committed') === 1
     let isUp = true
     return {
-      raised: wantsLease && others === 0 ? this.leaseOn(key) : undefined,
+      raised: purpose === 'writeThrough' && isAlone ? this.leaseOn(key) : undefined,
       lift: () => {
-        this.countWriter(key, isUp ? -1 : 0)
+        this.countWriter(key, isUp ? -1 : 0, stage)
         isUp = false
       },
     }
   }
 
   clear(): void {
-    this.announce({ type: 'clear', resource: this.resource })
+    this.announce({ type: 'clear', resource: this.facts.name }, 'pending')
   }
 
-  private leaseOn(key: TableKey): MemoryLease {
-    return { kind: 'lease', key }
+  expectDependants(): boolean {
+    this.shared.hasDependants = true
+    return true
   }
 
-  private countWriter(key: TableKey, step: number): number {
-    const writers = (this.fences.get(key) ?? 0) + step
-    if (writers > 0) this.fences.set(key, writers)
-    else this.fences.delete(key)
-    this.invalidate(key)
+  private change(key: TableKey, stage: Stage): void {
+    this.announce({ type: 'key', resource: this.facts.name, key }, stage)
+  }
+
+  private leaseOn(key: TableKey): Lease {
+    const { commitWindowMs } = this.facts
+    const changedAt = this.keyChanges.latest((changes) => changes.of(key), commitWindowMs)
+    return { kind: 'lease', changedAt, anyTagChangedAt: this.tagChanges.latest(latestOf, commitWindowMs) }
+  }
+
+  private countWriter(key: TableKey, step: number, stage: Stage): number {
+    const { fences } = this.shared
+    const writers = (fences.get(key) ?? 0) + step
+    if (writers > 0) fences.set(key, writers)
+    else fences.delete(key)
+    this.change(key, stage)
     return writers
   }
 }
+
+const latestOf = ({ latest }: RecentChanges) => latest

@@ -18,7 +18,8 @@ export function redisBackend(link: RedisLink, host: BackendHost): Backend {
       if (facts.isStrong) link.warnUnlessNoEviction('strong resources')
       return new RedisShelf(namespace, facts)
     },
-    invalidateTag: (tag) => namespace.everywhere(NO_SUBJECT, markStep(tag)),
+    invalidateTag: (tag, stage) =>
+      namespace.everywhere(NO_SUBJECT, markStep(tag, stage, host.commitWindowMs)),
     close: () => namespace.close(),
   }
 }

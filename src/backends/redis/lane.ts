@@ -1,9 +1,19 @@
 import type { TableKey } from '../../memory/table.js'
 import { Batcher, ReplySize } from '../../redis/batcher.js'
-import type { BackendHost, Found, Peek, Receipt, ResourceFacts } from '../backend.js'
+import type { RedisLink } from '../../redis/link.js'
+import type { BackendHost, Found, Peek, ResourceFacts } from '../backend.js'
 import { CLOCK_TOLERANCE_MS } from './limits.js'
-import type { Partition } from './partition.js'
-import { type Head, type Reply, resourcePrefix, StoredValue, type Subject, timeOf } from './protocol.js'
+import { type Mark, NO_MARK } from './marks.js'
+import { Operation, type Partition } from './partition.js'
+import {
+  type Head,
+  type Reply,
+  resourcePrefix,
+  type Step,
+  StoredValue,
+  type Subject,
+  timeOf,
+} from './protocol.js'
 
 /** How long one reading of the server's clock is used to date values. */
 const READING_LIFE_MS = 1000
@@ -26,15 +36,24 @@ export class Lane {
   constructor(
     readonly partition: Partition,
     private readonly facts: ResourceFacts,
-    private readonly subject: Subject,
+    readonly subject: Subject,
     private readonly host: BackendHost,
-    private readonly escapeKey: (key: string) => string,
+    private readonly link: RedisLink,
   ) {
     this.prefix = resourcePrefix(partition.keys.head, facts.name)
   }
 
   redisKey(key: TableKey, version = this.subject.version): string {
-    return this.prefix + (typeof key === 'number' ? key : this.escapeKey(key)) + version
+    return this.prefix + (typeof key === 'number' ? key : this.link.escapeKey(key)) + version
+  }
+
+  /** How long the resource's readers need a change remembered, as far as this cache knows. */
+  get sharedWindowMs(): number {
+    return this.partition.lastReplies.get(this.subject)?.sharedWindowMs ?? this.subject.windowMs
+  }
+
+  send(redisKey: string, step: Step): Promise<Reply> {
+    return this.partition.submit(new Operation(this.subject, redisKey, step))
   }
 
   peek(key: TableKey): Promise<Peek> {
@@ -54,10 +73,20 @@ export class Lane {
     return this.host.clock.now() - this.partition.clock.latest
   }
 
-  /** The word on a value whose tags, if they needed checking, were last invalidated by the run `mark`. */
-  receipt(head: Head, about: Reply, changedAt: number, mark: number, toLocal: number): Receipt {
-    const latest = Math.max(changedAt, timeOf(Math.max(about.clearedAt, about.unknownBefore, mark)))
-    return { trust: this.partition.coherence?.trustFor(head), changedAt: latest + toLocal }
+  /** When the key or its resource last changed, by the server's clock. `changedAt` is from the key's string. */
+  changeTime(about: Reply, changedAt: number): number {
+    return Math.max(changedAt, timeOf(Math.max(about.clearedAt, about.unknownBefore)))
+  }
+
+  /** Asks only if some tag was invalidated after the load started, or within the window before. */
+  markOn(
+    tags: readonly string[] | undefined,
+    since: number,
+    windowMs: number,
+    head: Head,
+  ): Promise<Mark> | undefined {
+    if (tags === undefined || since > timeOf(head.lastTag) + windowMs + CLOCK_TOLERANCE_MS) return undefined
+    return this.partition.marks.latest(tags, head, this.facts.commitWindowMs)
   }
 
   private async read(peeks: PendingPeek[]): Promise<void> {
@@ -113,42 +142,31 @@ export class Lane {
       return missing
     }
 
-    const { tags, note = '', inheritedMs = 0, isStale = false } = extras
-    const found = (mark: number): Found => {
-      const { trust, changedAt } = this.receipt(head, about, value.changedAt, mark, toLocal)
-      const { leadMs, text } = value
-      const expiresAt = since + value.ttlMs + toLocal
-      return {
-        kind: 'found',
-        id,
-        text,
-        decoded: undefined,
-        since: since + toLocal,
-        inheritedMs,
-        expiresAt,
-        leadMs,
-        windowMs,
-        isStale,
-        tags,
-        note,
-        trust,
-        changedAt,
-      }
-    }
-    if (!needsMarks(tags, since, windowMs, head)) return found(0)
-    return this.partition.marks.latest(tags, head).then(
-      (mark) => (mark >= id ? missing : found(mark)),
-      () => UNAVAILABLE,
+    const { tags, note = '', inheritedMs = 0, isStale = false, boundMs = Infinity, endMs = Infinity } = extras
+    const localSince = since + toLocal
+    const found = (mark: Mark): Found => ({
+      kind: 'found',
+      id,
+      text: value.text,
+      decoded: undefined,
+      since: localSince,
+      inheritedMs,
+      expiresAt: localSince + value.ttlMs,
+      boundUntil: localSince + boundMs,
+      endsAt: localSince + endMs,
+      leadMs: value.leadMs,
+      windowMs,
+      isStale,
+      tags,
+      note,
+      trust: this.partition.coherence?.trustFor(head),
+      changedAt: Math.max(this.changeTime(about, value.changedAt), mark.changedAt) + toLocal,
+    })
+    return (
+      this.markOn(tags, since, windowMs, head)?.then(
+        (mark) => (mark.id >= id ? missing : found(mark)),
+        () => UNAVAILABLE,
+      ) ?? found(NO_MARK)
     )
   }
-}
-
-/** Whether some tag was invalidated after a load started, or within the window before. */
-export function needsMarks(
-  tags: readonly string[] | undefined,
-  since: number,
-  windowMs: number,
-  head: Head,
-): tags is readonly string[] {
-  return tags !== undefined && since <= timeOf(head.lastTag) + windowMs + CLOCK_TOLERANCE_MS
 }

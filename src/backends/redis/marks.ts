@@ -1,15 +1,24 @@
 import { Batcher } from '../../redis/batcher.js'
 import type { RedisLink } from '../../redis/link.js'
-import { ANY_TAG } from '../backend.js'
-import { type Head, markOf } from './protocol.js'
+import { ANY_TAG } from '../tags.js'
+import { type Head, isCommitted, markOf, timeOf } from './protocol.js'
 
 /** Keeps a batch under the 3,999 arguments that some hosts allow. */
 const BYTES_PER_TAG = 100
 
+/** The last invalidation of any of some tags: its run's number, and the time that windows count from. */
+export interface Mark {
+  readonly id: number
+  readonly changedAt: number
+}
+
+export const NO_MARK: Mark = { id: 0, changedAt: 0 }
+
 interface Question {
   readonly tags: readonly string[]
   readonly head: Head
-  resolve(mark: number): void
+  readonly commitWindowMs: number
+  resolve(mark: Mark): void
   reject(error: unknown): void
 }
 
@@ -22,11 +31,11 @@ export class Marks {
     private readonly key: string,
   ) {}
 
-  /** The number of the last run that invalidated any of the tags. It is no lower than it was at `head`. */
-  async latest(tags: readonly string[], head: Head): Promise<number> {
-    if (tags.includes(ANY_TAG)) return head.lastTag
+  /** It is no earlier than it was at `head`. */
+  async latest(tags: readonly string[], head: Head, commitWindowMs: number): Promise<Mark> {
+    if (tags.includes(ANY_TAG)) return { id: head.lastTag, changedAt: timeOf(head.lastTag) }
     return await new Promise((resolve, reject) =>
-      this.batcher.add({ tags, head, resolve, reject }, tags.length * BYTES_PER_TAG),
+      this.batcher.add({ tags, head, commitWindowMs, resolve, reject }, tags.length * BYTES_PER_TAG),
     )
   }
 
@@ -37,12 +46,17 @@ export class Marks {
     try {
       const scores = (await this.link.command(this.key, 'zmscore', args)) as (string | null)[]
       let at = epochs.length
-      for (const { tags, head, resolve } of questions) {
+      for (const { tags, head, commitWindowMs, resolve } of questions) {
         // Marks that were trimmed are all covered by the floor. If that is gone too, any tag may have been marked.
         const floor = scores[epochs.indexOf(head.epoch)]
-        let latest = typeof floor === 'string' ? -Number(floor) : head.lastTag
-        for (const end = at + tags.length; at < end; at++) latest = Math.max(latest, Number(scores[at]))
-        resolve(latest)
+        let id = typeof floor === 'string' ? -Number(floor) : head.lastTag
+        let changedAt = timeOf(id)
+        for (const end = at + tags.length; at < end; at++) {
+          const score = Number(scores[at])
+          id = Math.max(id, score)
+          changedAt = Math.max(changedAt, timeOf(score) - (isCommitted(score) ? commitWindowMs : 0))
+        }
+        resolve({ id, changedAt })
       }
     } catch (error) {
       for (const { reject } of questions) reject(error)

@@ -6,7 +6,7 @@ import type { BackendHost, Claim } from '../backend.js'
 import { Backlog } from './backlog.js'
 import { UNAVAILABLE } from './lane.js'
 import { type Connection, Operation, Partition } from './partition.js'
-import { channelOf, parseMessage, type Step, type Subject } from './protocol.js'
+import { channelOf, parseMessage, type Reply, type Step, type Subject } from './protocol.js'
 import { Renewals } from './renewals.js'
 import { Waiters } from './waiters.js'
 
@@ -20,7 +20,7 @@ export class Namespace implements Connection {
   readonly leases = new Renewals()
   readonly fences = new Renewals()
   readonly backlog: Backlog
-  private readonly partitions: Partitioned<Partition>
+  readonly partitions: Partitioned<Partition>
   private readonly byHeadKey = new Map<string, Partition>()
   private readonly waiters = new Waiters()
   private readonly undo: (() => void)[]
@@ -63,12 +63,15 @@ export class Namespace implements Connection {
     return this.client + (this.tokens++).toString(36)
   }
 
-  /** Sends a `clear` or a `mark` to every partition: constant work, after which each can judge its own entries. */
-  async everywhere(subject: Subject, step: Step): Promise<void> {
+  /**
+   * Sends a `clear` or a `mark` to every partition: constant work, after which each can judge its own entries.
+   * `then` follows once all have answered, and again after each retry.
+   */
+  async everywhere(subject: Subject, step: Step, then?: (replies: Reply[]) => unknown): Promise<void> {
     const id = `${subject.resource} ${step.join(' ')}`
     const send = (partition: Partition) => partition.submit(new Operation(subject, undefined, step))
-    const orRetry = (index: number | undefined, retry: () => Promise<unknown>) => (error: unknown) => {
-      this.backlog.add(index, id, retry)
+    const orRetry = (index: number | undefined, retry: () => Promise<Reply[]>) => (error: unknown) => {
+      this.backlog.add(index, id, () => retry().then(then))
       throw error
     }
     const sendToAll = async () => Promise.all((await this.partitions.all()).map(send))
@@ -76,10 +79,11 @@ export class Namespace implements Connection {
       this.partitions.known ??
       (await this.untilLayout(this.partitions.all()).catch(orRetry(undefined, sendToAll)))
     const sent = partitions.map((partition) =>
-      send(partition).catch(orRetry(partition.index, () => send(partition))),
+      send(partition).catch(orRetry(partition.index, async () => [await send(partition)])),
     )
     await Promise.allSettled(sent)
-    await Promise.all(sent)
+    const replies = await Promise.all(sent)
+    await then?.(replies)
   }
 
   waitForLease(redisKey: string, waitedMs: number, remainingMs: number): Promise<void> {

@@ -34,12 +34,14 @@ export class Operation {
     this.resolve = resolve
     this.reject = reject
   })
+  /** About how long its text will be, if `date` has yet to make that. */
+  bytes = 0
   /** For a `set`: fills in the step and the text, once the server's time is known. */
   date: ((clock: ServerClock) => void) | undefined = undefined
 
   constructor(
     readonly subject: Subject,
-    readonly key: string | undefined,
+    public key: string | undefined,
     public step: Step,
     public text: string | undefined = undefined,
   ) {}
@@ -60,16 +62,17 @@ export class Partition implements Followed {
   readonly clock = new ServerClock()
   readonly coherence: Coherence | undefined
   readonly marks: Marks
+  /** As of the last reply of the script. */
+  epoch = ''
   /** Operations that have not settled. */
   pending = 0
   /** The last reply about each resource, which plain reads are judged by. */
-  readonly lastReplies = new Map<Subject, Reply>()
+  readonly lastReplies = new WeakMap<Subject, Reply>()
   /** From the latest reply, since the last one about a resource may be older than the server. */
   serverSince = 0
   /** The connection on which the script last checked the server's identity. */
   private checkedServer: Server | undefined = undefined
   private serverChanges = 0
-  private epoch = ''
   private readonly batcher = new Batcher<Operation>((operations) => this.send(operations))
   /** Set while batches wait for a reading of the server's clock. */
   private held: Operation[][] | undefined = undefined
@@ -86,9 +89,9 @@ export class Partition implements Followed {
   }
 
   /** One tick's operations go in one run for each resource. */
-  submit(operation: Operation, bytes = operation.text?.length ?? 0): Promise<Reply> {
+  submit(operation: Operation): Promise<Reply> {
     this.pending++
-    this.batcher.add(operation, bytes + (operation.key?.length ?? 0))
+    this.batcher.add(operation, (operation.text?.length ?? operation.bytes) + (operation.key?.length ?? 0))
     return operation.reply
   }
 

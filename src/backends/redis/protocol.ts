@@ -2,7 +2,8 @@
 // and reply, and the published messages. The Lua takes its side of these from here.
 import { keyFromText, type TableKey } from '../../memory/key-index.js'
 import { escapeKey, escapeName, unescapeKey } from '../../redis/keys.js'
-import type { Notice, Offer } from '../backend.js'
+import { digest } from '../../values/digest.js'
+import type { Notice, Offer, Stage } from '../backend.js'
 
 /** Opens each stored string. A reader treats any other format as a miss. */
 export const FORMAT = 'sb2'
@@ -28,8 +29,13 @@ export const versionSuffix = (version: string) => version && VERSION_MARK + esca
 export function markOf(tag: string): string {
   const name = escapeKey(tag)
   if (name.length <= LONGEST_MARK) return `:${name}`
-  return `#${process.getBuiltinModule('node:crypto').hash('sha256', name, 'base64url')}`
+  return `#${digest(name)}`
 }
+
+/** What follows the run's number in a mark's score, unless the change is pending. */
+export const FRACTION = { open: '.25', committed: '.5' }
+
+export const isCommitted = (score: number) => score % 1 === Number(FRACTION.committed)
 
 // Stored strings
 
@@ -85,20 +91,35 @@ export function parseHead(text: unknown): Head {
 /** How much of a stored string holds its `epoch`, `id` and `changedAt`. */
 export const START_LENGTH = 48
 
-type Extras = Partial<Pick<Offer, 'tags' | 'note' | 'inheritedMs' | 'isStale'>>
+/** What few values have. `boundMs` and `endMs` count from `since`. */
+type Extras = Partial<
+  Pick<Offer, 'tags' | 'note' | 'inheritedMs' | 'isStale'> & { boundMs: number; endMs: number }
+>
 const NO_EXTRAS: Extras = {}
 
 /** As JSON, since parsing that copies its strings. A slice would keep the whole stored string in memory. */
 function parseExtras(json: string): Extras | undefined {
   try {
-    const { tags, note = '', inheritedMs = 0, isStale = false } = JSON.parse(json)
-    const hasTags = tags === undefined || tags.every((tag: unknown) => typeof tag === 'string')
-    return hasTags && typeof note === 'string' && inheritedMs >= 0
-      ? { tags, note, inheritedMs, isStale }
-      : undefined
+    const extras = JSON.parse(json)
+    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0 } = extras
+    const areTexts = [note, ...tags].every((text) => typeof text === 'string') && Array.isArray(tags)
+    return areTexts && [inheritedMs, boundMs, endMs].every(Number.isFinite) ? extras : undefined
   } catch {
     return undefined
   }
+}
+
+function formatExtras({ tags, note, inheritedMs, isStale, since, boundUntil, endsAt }: Offer): string {
+  if (!tags && !note && !inheritedMs && !isStale && boundUntil === Infinity && endsAt === Infinity) return ''
+  const after = (time: number) => (time === Infinity ? undefined : Math.floor(time - since))
+  return JSON.stringify({
+    tags,
+    note: note || undefined,
+    inheritedMs: inheritedMs || undefined,
+    isStale: isStale || undefined,
+    boundMs: after(boundUntil),
+    endMs: after(endsAt),
+  })
 }
 
 /**
@@ -137,19 +158,10 @@ export class StoredValue {
 
 /** All of a key's string from `changedAt` on. The script puts the epoch and the id before it. */
 export function formatValue(offer: Offer, since: number, changedAt: number): string {
-  const { text, tags, note, inheritedMs, isStale, leadMs, windowMs } = offer
+  const { text, leadMs, windowMs } = offer
   if (text === undefined) return ''
   const ttlMs = Math.floor(Math.max(0, offer.expiresAt - offer.since))
-  const extras =
-    tags || note || inheritedMs || isStale
-      ? JSON.stringify({
-          tags,
-          note: note || undefined,
-          inheritedMs: inheritedMs || undefined,
-          isStale: isStale || undefined,
-        })
-      : ''
-  return `${changedAt} ${Math.max(0, since)} ${ttlMs} ${leadMs} ${windowMs} ${extras}\n${text}`
+  return `${changedAt} ${Math.max(0, since)} ${ttlMs} ${leadMs} ${windowMs} ${formatExtras(offer)}\n${text}`
 }
 
 // The script's request
@@ -195,14 +207,15 @@ export const REQUEST_FIELDS = [...PREAMBLE_FIELDS, ...SUBJECT_FIELDS]
 export type Step =
   | [verb: 'claim', refusedValue: number, refusedLease: number]
   | [verb: 'commit', epoch: string, id: number, till: string]
-  | [verb: 'abandon', epoch: string, id: number, hasFailed: boolean]
+  | [verb: 'abandon', epoch: string, id: number, mayRecur: boolean]
   | [verb: 'renew', epoch: string, id: number]
   | [verb: 'invalidate']
   | [verb: 'set', deadline: number, till: string]
-  | [verb: 'fence', token: string, wantsLease: boolean]
-  | [verb: 'lift', token: string]
+  | [verb: 'fence', token: string, earlierMs: number, wantsLease: boolean]
+  | [verb: 'lift', token: string, earlierMs: number]
   | [verb: 'clear']
-  | [verb: 'mark', member: string, escapedTag: string]
+  | [verb: 'mark', member: string, escapedTag: string, stage: Stage, commitWindowMs: number]
+  | [verb: 'depend', ms: number]
   | [verb: 'sync']
 
 export const ARITIES: { [Each in Step as Each[0]]: number } = {
@@ -212,14 +225,21 @@ export const ARITIES: { [Each in Step as Each[0]]: number } = {
   renew: 2,
   invalidate: 0,
   set: 2,
-  fence: 2,
-  lift: 1,
+  fence: 3,
+  lift: 2,
   clear: 0,
-  mark: 2,
+  mark: 4,
+  depend: 1,
   sync: 0,
 }
 
-export const markStep = (tag: string): Step => ['mark', markOf(tag), escapeKey(tag)]
+export const markStep = (tag: string, stage: Stage, commitWindowMs: number): Step => [
+  'mark',
+  markOf(tag),
+  escapeKey(tag),
+  stage,
+  commitWindowMs,
+]
 
 /** The script's first argument. The texts of `commit` and `set` follow it as arguments of their own. */
 export function formatRequest(
@@ -239,7 +259,7 @@ export function formatRequest(
 export const RESULT = { refused: 0, done: 1, stored: 2, fenced: 3, full: 4 } as const
 
 /** Besides `RESULT`, a claim may give a lease, as the start of the key's string, or say who is busy. */
-export type Result = number | string | [id: number, remainingMs: number, followsFailure: 0 | 1]
+export type Result = number | string | [id: number, since: number, remainingMs: number, followsFailure: 0 | 1]
 
 export interface Reply {
   readonly head: Head
@@ -257,6 +277,8 @@ export interface Reply {
   readonly unknownBefore: number
   /** The longest window of the resource's readers. */
   readonly sharedWindowMs: number
+  /** For how much longer values may be built from the resource's. */
+  readonly dependantsMs: number
   /** The suffixes of the resource's other live versions. */
   readonly otherVersions: readonly string[]
   readonly results: readonly Result[]
@@ -272,6 +294,7 @@ export const REPLY_FIELDS = [
   'clearedAt',
   'unknownBefore',
   'sharedWindowMs',
+  'dependantsMs',
   'otherVersions',
   'results',
 ] as const satisfies (keyof Reply)[]
@@ -287,9 +310,23 @@ export function parseReply(raw: unknown): Reply {
     clearedAt,
     unknownBefore,
     sharedWindowMs,
+    dependantsMs,
     otherVersions,
     results,
-  ] = raw as [string, number, number, number, number, number, number, number, number, string[], Result[]]
+  ] = raw as [
+    string,
+    number,
+    number,
+    number,
+    number,
+    number,
+    number,
+    number,
+    number,
+    number,
+    string[],
+    Result[],
+  ]
   return {
     head: parseHead(head),
     now,
@@ -300,6 +337,7 @@ export function parseReply(raw: unknown): Reply {
     clearedAt,
     unknownBefore,
     sharedWindowMs,
+    dependantsMs,
     otherVersions,
     results,
   }

@@ -2,8 +2,12 @@ import { ignore } from '../../ignore.js'
 import type { TableKey } from '../../memory/table.js'
 import { escapeName } from '../../redis/keys.js'
 import type { Claim, Fence, Lease, Offer, Peek, ResourceFacts, Shelf, Verdict } from '../backend.js'
-import { Lane, needsMarks, UNAVAILABLE } from './lane.js'
+import { clearTag, keyTag } from '../tags.js'
+import { Dependants } from './dependants.js'
+import { Lane, UNAVAILABLE } from './lane.js'
+import { RedisLease, tillOf } from './lease.js'
 import { LEASE_MS, SHORTEST_STAY_MS } from './limits.js'
+import { NO_MARK } from './marks.js'
 import type { Namespace } from './namespace.js'
 import { Operation, type Partition } from './partition.js'
 import {
@@ -13,44 +17,13 @@ import {
   type Step,
   StoredValue,
   type Subject,
-  timeOf,
   versionSuffix,
 } from './protocol.js'
 import { Renewed } from './renewals.js'
 
 const STORED: Claim = { kind: 'stored' }
 const FENCED: Claim = { kind: 'fenced' }
-
-class RedisLease extends Renewed implements Lease {
-  readonly kind = 'lease'
-  readonly epoch: string
-  readonly id: number
-  /** The server's time at the grant, which was before `receivedAt` on the cache's clock. */
-  readonly grantedAt: number
-
-  constructor(
-    readonly lane: Lane,
-    readonly subject: Subject,
-    readonly redisKey: string,
-    grant: Reply,
-    readonly receivedAt: number,
-    /** When the key was last invalidated, by the server's clock, or 0 if that is outside every window. */
-    readonly changedAt: number,
-  ) {
-    super()
-    this.epoch = grant.head.epoch
-    this.id = grant.clock
-    this.grantedAt = grant.now
-  }
-
-  renew(): void {
-    this.send(['renew', this.epoch, this.id]).catch(ignore)
-  }
-
-  send(step: Step): Promise<Reply> {
-    return this.lane.partition.submit(new Operation(this.subject, this.redisKey, step))
-  }
-}
+const INVALIDATE: Step = ['invalidate']
 
 class RunningFence extends Renewed {
   constructor(readonly renew: () => void) {
@@ -58,43 +31,29 @@ class RunningFence extends Renewed {
   }
 }
 
-/** When a value's key expires. It stays through the window, to tell the next load of the last change. */
-function tillOf(offer: Offer, since: number, windowEnd: number, now: number): string {
-  return String(
-    Math.max(since + Math.floor(offer.usefulUntil - offer.since), windowEnd, now + SHORTEST_STAY_MS),
-  )
-}
-
 /** One resource's entries in Redis: each call of the contract, as operations of the script. */
 export class RedisShelf implements Shelf {
   private readonly subject: Subject
+  private readonly dependants: Dependants
   private readonly lanes: Lane[] = []
 
   constructor(
     private readonly namespace: Namespace,
     private readonly facts: ResourceFacts,
   ) {
-    const { name, version, isStrong, windowMs } = facts
+    const { name, isStrong, windowMs } = facts
     const holdMs = facts.holdMs + LEASE_MS
     const lifeMs = Math.max(facts.lifeMs + SHORTEST_STAY_MS, holdMs)
-    this.subject = {
-      resource: escapeName(name),
-      version: versionSuffix(version),
-      isStrong,
-      lifeMs,
-      holdMs,
-      windowMs,
-      hasTags: false,
-    }
+    const version = versionSuffix(facts.version)
+    this.subject = { resource: escapeName(name), version, isStrong, lifeMs, holdMs, windowMs, hasTags: false }
+    this.dependants = new Dependants(namespace, this.subject)
   }
 
   peek(key: TableKey): Promise<Peek> {
+    const peekIn = (lane: Lane) =>
+      this.namespace.mayRead(lane.partition) ? lane.peek(key) : Promise.resolve(UNAVAILABLE)
     const lane = this.knownLane(key)
-    if (lane) return this.namespace.mayRead(lane.partition) ? lane.peek(key) : Promise.resolve(UNAVAILABLE)
-    return this.waitForLane(key).then(
-      (found) => (this.namespace.mayRead(found.partition) ? found.peek(key) : UNAVAILABLE),
-      () => UNAVAILABLE,
-    )
+    return lane ? peekIn(lane) : this.waitForLane(key).then(peekIn, () => UNAVAILABLE)
   }
 
   async claim(key: TableKey, refusedValue: number, refusedLease: number): Promise<Claim> {
@@ -103,22 +62,19 @@ export class RedisShelf implements Shelf {
       const lane = this.knownLane(key) ?? (await this.waitForLane(key))
       if (!namespace.mayRead(lane.partition)) return UNAVAILABLE
       const redisKey = lane.redisKey(key)
-      const step: Step = ['claim', refusedValue, Math.min(refusedLease, Number.MAX_SAFE_INTEGER)]
-      const operation = new Operation(this.subject, redisKey, step)
+      const operation = new Operation(this.subject, redisKey, [
+        'claim',
+        finite(refusedValue),
+        finite(refusedLease),
+      ])
       const reply = await lane.partition.submit(operation)
       const { result } = operation
       if (typeof result === 'string') return this.lease(lane, redisKey, reply, this.changeTimeIn(key, result))
-      if (typeof result === 'number')
-        return result === RESULT.stored ? STORED : result === RESULT.fenced ? FENCED : namespace.noteFull()
-      const [id, remainingMs, followsFailure] = result
+      if (result === RESULT.stored) return STORED
+      if (typeof result === 'number') return result === RESULT.fenced ? FENCED : namespace.noteFull()
+      const [id, since, remainingMs, followsFailure] = result
       const wait = (waitedMs: number) => namespace.waitForLease(redisKey, waitedMs, remainingMs)
-      return {
-        kind: 'busy',
-        id,
-        since: timeOf(id) + lane.toLocal(),
-        followsFailure: followsFailure === 1,
-        wait,
-      }
+      return { kind: 'busy', id, since: since + lane.toLocal(), followsFailure: followsFailure === 1, wait }
     } catch {
       return UNAVAILABLE
     }
@@ -126,122 +82,150 @@ export class RedisShelf implements Shelf {
 
   /** The load began after its lease was granted, so dating it from the grant errs toward older. */
   async commit(lease: RedisLease, offer: Offer): Promise<Verdict> {
-    const { lane, epoch, id, changedAt } = lease
-    const { partition } = lane
+    const { lane, epoch, id, keyChangedAt, toLocal } = lease
     this.namespace.leases.delete(lease)
     const since = lease.grantedAt - Math.ceil(Math.max(offer.inheritedMs, lease.receivedAt - offer.since))
-    const now = lease.grantedAt + Math.ceil(this.namespace.host.clock.now() - lease.receivedAt)
-    const till = tillOf(offer, since, changedAt + this.sharedWindowMs(partition), now)
+    const now = Math.ceil(this.namespace.host.clock.now() - toLocal)
+    const step: Step = ['commit', epoch, id, tillOf(offer, since, keyChangedAt + lane.sharedWindowMs, now)]
     const operation = new Operation(
       this.subject,
       lease.redisKey,
-      ['commit', epoch, id, till],
-      formatValue(offer, since, changedAt),
+      step,
+      formatValue(offer, since, keyChangedAt),
     )
     if (offer.tags) this.subject.hasTags = true
     try {
-      const reply = await partition.submit(operation)
+      const reply = await lane.partition.submit(operation)
       if (operation.result === RESULT.refused) return 'void'
-      const mark = needsMarks(offer.tags, since, offer.windowMs, reply.head)
-        ? await partition.marks.latest(offer.tags, reply.head)
-        : 0
-      return mark >= id ? 'void' : this.verdictOn(operation, reply, lane, offer, changedAt, mark)
+      const marking = lane.markOn(offer.tags, since, offer.windowMs, reply.head)
+      const mark = marking ? await marking : NO_MARK
+      if (mark.id >= id) return 'void'
+      const trust = offer.text === undefined ? undefined : this.trustIn(operation, lane, reply)
+      return { trust, changedAt: Math.max(lease.changedAt, mark.changedAt + toLocal) }
     } catch {
       return 'unavailable'
     }
   }
 
-  async abandon(lease: RedisLease, hasFailed: boolean): Promise<void> {
+  async abandon(lease: RedisLease, mayRecur: boolean): Promise<void> {
     this.namespace.leases.delete(lease)
-    await lease.send(['abandon', lease.epoch, lease.id, hasFailed]).catch(ignore)
+    await lease.lane.send(lease.redisKey, ['abandon', lease.epoch, lease.id, mayRecur]).catch(ignore)
   }
 
-  async set(key: TableKey, offer: Offer): Promise<Verdict> {
+  set(key: TableKey, offer: Offer): Promise<Verdict> {
     const { host, link } = this.namespace
     if (offer.tags) this.subject.hasTags = true
-    let lane: Lane | undefined
-    try {
-      lane = this.knownLane(key) ?? (await this.waitForLane(key))
-      const { partition } = lane
-      const operation = new Operation(this.subject, lane.redisKey(key), ['sync'])
-      operation.date = ({ earliest, latest }) => {
-        const since = earliest - Math.ceil(host.clock.now() - offer.since)
-        operation.step = [
-          'set',
-          latest + link.timeoutMs,
-          tillOf(offer, since, latest + this.sharedWindowMs(partition), latest),
-        ]
-        operation.text = formatValue(offer, since, latest)
-      }
-      const reply = await partition.submit(operation, offer.text?.length)
-      if (reply.otherVersions.length > 0) await this.invalidateVersions(lane, key, reply)
-      return operation.result === RESULT.refused
-        ? 'void'
-        : this.verdictOn(operation, reply, lane, offer, 0, 0)
-    } catch (error) {
-      throw this.retryLater(key, ['invalidate'], error)
+    const operation = new Operation(this.subject, undefined, INVALIDATE)
+    operation.bytes = offer.text?.length ?? 0
+    operation.date = ({ earliest, latest }) => {
+      const since = earliest - Math.ceil(host.clock.now() - offer.since)
+      const changedAt = earliest - this.facts.commitWindowMs
+      const till = tillOf(offer, since, changedAt + (this.knownLane(key)?.sharedWindowMs ?? 0), latest)
+      operation.step = ['set', earliest + link.timeoutMs, till]
+      operation.text = formatValue(offer, since, changedAt)
     }
+    return this.change(key, operation, INVALIDATE, (lane, reply) =>
+      operation.result === RESULT.refused
+        ? 'void'
+        : { trust: this.trustIn(operation, lane, reply), changedAt: -Infinity },
+    )
   }
 
   invalidate(key: TableKey): Promise<void> {
-    return this.changeOrRetry(key, ['invalidate'])
+    return this.changeOrRetry(key, INVALIDATE)
   }
 
-  fence(key: TableKey, wantsLease: boolean): Fence {
+  fence(key: TableKey, purpose: 'write' | 'writeThrough' | 'transaction'): Fence {
     const { namespace } = this
     const token = namespace.newToken()
-    const running = new RunningFence(() => void this.change(key, ['fence', token, false]).catch(ignore))
+    const earlierMs = purpose === 'transaction' ? this.facts.commitWindowMs : 0
+    const raise = <Result>(
+      wantsLease: boolean,
+      conclude: (lane: Lane, reply: Reply, operation: Operation) => Result,
+    ) =>
+      this.change(
+        key,
+        new Operation(this.subject, undefined, ['fence', token, earlierMs, wantsLease]),
+        undefined,
+        conclude,
+      )
+    const running = new RunningFence(() => {
+      const lane = this.knownLane(key)
+      lane?.send(lane.redisKey(key), ['fence', token, earlierMs, false]).catch(ignore)
+    })
     namespace.fences.add(running)
     return {
-      raised: this.change(key, ['fence', token, wantsLease]),
+      raised: raise(purpose === 'writeThrough', (lane, reply, { result }) =>
+        result === RESULT.done
+          ? this.lease(lane, lane.redisKey(key), reply, reply.now - this.facts.commitWindowMs)
+          : undefined,
+      ),
       lift: () => {
         namespace.fences.delete(running)
-        return this.changeOrRetry(key, ['lift', token])
+        return this.changeOrRetry(key, ['lift', token, earlierMs])
       },
     }
   }
 
-  clear(): Promise<void> {
-    return this.namespace.everywhere(this.subject, ['clear'])
+  async clear(): Promise<void> {
+    const { namespace, dependants } = this
+    const tag = clearTag(this.facts.name)
+    dependants.forgetLocally(() => tag)
+    await namespace.everywhere(this.subject, ['clear'], (replies) => dependants.markAll(tag, replies))
   }
 
-  /** Invalidates a key in every version. Gives the lease, if the step was a fence that got one. */
-  private async change(key: TableKey, step: Step): Promise<Lease | undefined> {
-    const lane = this.knownLane(key) ?? (await this.waitForLane(key))
-    const redisKey = lane.redisKey(key)
-    const operation = new Operation(this.subject, redisKey, step)
-    const reply = await lane.partition.submit(operation)
-    if (reply.otherVersions.length > 0) await this.invalidateVersions(lane, key, reply)
-    return operation.result === RESULT.done ? this.lease(lane, redisKey, reply, reply.now) : undefined
+  expectDependants(lifeMs: number): Promise<boolean> {
+    return this.dependants.expect(lifeMs)
+  }
+
+  /**
+   * Runs an operation that invalidates the key, then does the same for the key's other versions and for the values
+   * that were built from it. If Redis does not confirm the first two, `retryStep` is tried until it does.
+   */
+  private async change<Result>(
+    key: TableKey,
+    operation: Operation,
+    retryStep: Step | undefined,
+    conclude: (lane: Lane, reply: Reply, operation: Operation) => Result,
+  ): Promise<Result> {
+    const tag = () => keyTag(this.facts.name, key)
+    this.dependants.forgetLocally(tag)
+    let lane: Lane | undefined
+    let reply: Reply
+    try {
+      lane = this.knownLane(key) ?? (await this.waitForLane(key))
+      operation.key = lane.redisKey(key)
+      reply = await lane.partition.submit(operation)
+      if (reply.otherVersions.length > 0) await this.invalidateVersions(lane, key, reply)
+    } catch (error) {
+      if (retryStep) this.retryLater(lane, key, retryStep)
+      throw error
+    }
+    const marking = this.dependants.mark(tag, lane.partition, reply)
+    if (marking) await marking
+    return conclude(lane, reply, operation)
   }
 
   /** A script may touch only the keys that it is given, so other versions take a second run. */
   private invalidateVersions(lane: Lane, key: TableKey, { otherVersions }: Reply): Promise<unknown> {
-    const invalidate = (version: string) =>
-      lane.partition.submit(new Operation(this.subject, lane.redisKey(key, version), ['invalidate']))
-    return Promise.all(otherVersions.map(invalidate))
+    return Promise.all(otherVersions.map((version) => lane.send(lane.redisKey(key, version), INVALIDATE)))
   }
 
   private changeOrRetry(key: TableKey, step: Step): Promise<void> {
-    return this.change(key, step).then(ignore, (error) => Promise.reject(this.retryLater(key, step, error)))
+    return this.change(key, new Operation(this.subject, undefined, step), step, ignore)
   }
 
-  /** Returns the error. */
-  private retryLater(key: TableKey, step: Step, error: unknown): unknown {
-    const id = `${this.subject.resource} ${step.join(' ')} ${key}`
-    this.namespace.backlog.add(this.knownLane(key)?.partition.index, id, () => this.change(key, step))
-    return error
+  private retryLater(lane: Lane | undefined, key: TableKey, step: Step): void {
+    const retry = () => this.change(key, new Operation(this.subject, undefined, step), undefined, ignore)
+    this.namespace.backlog.add(
+      lane?.partition.index,
+      `${this.subject.resource} ${step.join(' ')} ${key}`,
+      retry,
+    )
   }
 
   private lease(lane: Lane, redisKey: string, grant: Reply, changedAt: number): Lease {
-    const lease = new RedisLease(
-      lane,
-      this.subject,
-      redisKey,
-      grant,
-      this.namespace.host.clock.now(),
-      changedAt,
-    )
+    const lease = new RedisLease(lane, redisKey, grant, this.namespace.host.clock.now(), changedAt)
     this.namespace.leases.add(lease)
     return lease
   }
@@ -253,22 +237,9 @@ export class RedisShelf implements Shelf {
     return isForeign ? 0 : changedAt
   }
 
-  /** A near copy of what Redis does not hold would be right, but would hide that the value is not shared. */
-  private verdictOn(
-    { result }: Operation,
-    reply: Reply,
-    lane: Lane,
-    offer: Offer,
-    changedAt: number,
-    mark: number,
-  ): Verdict {
+  private trustIn({ result }: Operation, lane: Lane, reply: Reply) {
     if (result === RESULT.full) this.namespace.noteFull()
-    const receipt = lane.receipt(reply.head, reply, changedAt, mark, offer.windowMs > 0 ? lane.toLocal() : 0)
-    return offer.text === undefined ? { ...receipt, trust: undefined } : receipt
-  }
-
-  private sharedWindowMs(partition: Partition): number {
-    return partition.lastReplies.get(this.subject)?.sharedWindowMs ?? this.subject.windowMs
+    return lane.partition.coherence?.trustFor(reply.head)
   }
 
   private knownLane(key: TableKey): Lane | undefined {
@@ -282,9 +253,9 @@ export class RedisShelf implements Shelf {
 
   private laneIn(partition: Partition): Lane {
     const { host, link } = this.namespace
-    this.lanes[partition.index] ??= new Lane(partition, this.facts, this.subject, host, (key) =>
-      link.escapeKey(key),
-    )
+    this.lanes[partition.index] ??= new Lane(partition, this.facts, this.subject, host, link)
     return this.lanes[partition.index] as Lane
   }
 }
+
+const finite = (id: number) => Math.min(id, Number.MAX_SAFE_INTEGER)

@@ -3,9 +3,12 @@ import type { RecentChanges } from '../../memory/recent-changes.js'
 import { type Row, Table, type TableKey, USED } from '../../memory/table.js'
 import type { Clock } from '../../time/clock.js'
 import type { Meter } from '../meter.js'
-import type { Settings } from '../settings/resource.js'
 import { Snapshot } from '../snapshot.js'
+import { heapShare } from './heap-share.js'
 import { Watches } from './watches.js'
+
+/** What a copy takes beyond its value: its row and index, and its snapshot if it has one. */
+const OVERHEAD_BYTES = { row: 150, snapshot: 150, tag: 30 }
 
 /** A value in this process. A plain one has no `snapshot`, which would double its size. */
 export class Copy implements Row {
@@ -20,6 +23,7 @@ export class Copy implements Row {
     public freshUntil: number,
     /** When it is of no more use, even to `staleIfError`. */
     readonly expiresAt: number,
+    readonly bytes: number,
     readonly trust: Trust,
     readonly snapshot: Snapshot | undefined,
     /** None of its tags was invalidated between its load and this order. */
@@ -27,40 +31,42 @@ export class Copy implements Row {
   ) {}
 }
 
+export interface Capacity {
+  readonly maxEntries: number
+  readonly maxBytes: number | undefined
+}
+
 /** A resource's values in this process: all of them on a memory store, the near copies on Redis. */
 export class Copies {
   readonly table: Table<Copy>
   readonly watches = new Watches()
+  /** These, and those of declarations by the same name that cannot share them. All share invalidations. */
+  namesakes: Copies[] = [this]
   private readonly renewAfterMs: number
 
   /** A copy is served for `trustMs` past the time up to which every invalidation is known. At 0, none is kept. */
   constructor(
-    private readonly settings: Settings,
-    public trustMs: number,
+    private readonly capacity: Capacity,
+    private trustMs: number,
     clock: Clock,
     /** The order of each tag's last invalidation. */
     private readonly tagChanges: RecentChanges,
     private readonly meter: Meter,
   ) {
-    const { maxEntries, maxBytes } = settings
+    const { maxEntries, maxBytes } = capacity
     this.renewAfterMs = Math.min(trustMs / 3, 1000)
-    this.table = new Table({
-      clock,
-      maxEntries,
-      whenFull: 'evict',
-      onEvict: (key) => meter.evicted(key),
-      maxBytes,
-      bytesOf: maxBytes === undefined ? undefined : ({ snapshot }) => snapshot?.bytes ?? 0,
-    })
+    const onEvict = (key: TableKey) => meter.evicted(key)
+    this.table = new Table({ clock, maxEntries, maxBytes, whenFull: 'evict', onEvict, bytesOf })
+    if (maxBytes === undefined) heapShare.join(this.table, clock.now.bind(clock))
   }
 
   /** Whether the copy is known not to have been invalidated. If so, it counts as used. */
-  use(copy: Copy, now: number): boolean {
+  use(copy: Copy, now: number, trustMs = this.trustMs): boolean {
     const { trust, snapshot } = copy
     const unconfirmedMs = now - trust.confirmedAt
     if (unconfirmedMs >= this.renewAfterMs) {
       trust.renew(this.renewAfterMs / 3)
-      if (unconfirmedMs >= this.trustMs) return false
+      if (unconfirmedMs >= trustMs) return false
     }
     if (snapshot !== undefined && copy.tagsCheckedAt < this.tagChanges.latest) {
       if (this.haveChanged(snapshot.tags, copy.tagsCheckedAt)) return false
@@ -70,16 +76,19 @@ export class Copies {
     return true
   }
 
-  /** The key's value, if it has not been invalidated. It may be past its expiry, kept for `staleIfError`. */
-  find(key: TableKey, now: number): Snapshot | undefined {
+  /**
+   * The key's value, if it has not been invalidated. It may be past its expiry. With a `trustMs` of Infinity, it
+   * is enough that no invalidation is known.
+   */
+  find(key: TableKey, now: number, trustMs?: number): Snapshot | undefined {
     const copy = this.table.row(key)
-    if (copy === undefined || now >= copy.expiresAt || !this.use(copy, now)) return undefined
+    if (copy === undefined || !this.use(copy, now, trustMs)) return undefined
     if (copy.snapshot) {
       copy.freshUntil = freshUntil(copy.snapshot, now)
       return copy.snapshot
     }
     const snapshot = new Snapshot(copy.value, copy.since)
-    snapshot.expiresAt = copy.expiresAt
+    snapshot.expiresAt = snapshot.usefulUntil = copy.expiresAt
     snapshot.leadMs = copy.expiresAt - copy.freshUntil
     return snapshot
   }
@@ -91,32 +100,72 @@ export class Copies {
 
   /** Keeps a value whose key has not been invalidated since `order`, unless one of its tags has. */
   keep(key: TableKey, snapshot: Snapshot, trust: Trust | undefined, order: number, now: number): void {
-    if (trust === undefined || this.trustMs === 0 || this.haveChanged(snapshot.tags, order)) return
-    const { budgetMs, graceMs, maxBytes = 0 } = this.settings
-    const { value, since, expiresAt, tags, tracker, bytes, inheritedMs } = snapshot
-    const usefulUntil = graceMs > 0 ? Math.min(snapshot.endsAt, since + budgetMs + graceMs) : expiresAt
-    if (usefulUntil <= now) return
-    const isPlain = !tags && !tracker && bytes === 0 && inheritedMs === 0 && usefulUntil === expiresAt
-    const details = isPlain ? undefined : snapshot
-    const copy = new Copy(key, value, since, freshUntil(snapshot, now), usefulUntil, trust, details, order)
-    if (!this.table.add(copy, now)) this.meter.oversized(key, bytes, maxBytes)
+    const { value, since, usefulUntil, tags } = snapshot
+    if (trust === undefined || this.trustMs === 0 || snapshot.keeping === 'nowhere') return
+    if (usefulUntil <= now || this.haveChanged(tags, order)) return
+    const { maxBytes } = this.capacity
+    const details = isPlain(snapshot) ? undefined : snapshot
+    const bytes = snapshot.bytes + (maxBytes === undefined ? overheadOf(key, details) : 0)
+    const copy = new Copy(
+      key,
+      value,
+      since,
+      freshUntil(snapshot, now),
+      usefulUntil,
+      bytes,
+      trust,
+      details,
+      order,
+    )
+    if (!this.table.add(copy, now)) this.meter.oversized(key, bytes, maxBytes ?? 0)
+    else if (maxBytes === undefined) heapShare.added(bytes)
   }
 
   /** Drops the key's copy, and sees that no work that is under way keeps another or is joined. */
   forget(key: TableKey): void {
-    this.table.delete(key)
-    this.watches.invalidate(key)
+    for (const { table, watches } of this.namesakes) {
+      table.delete(key)
+      watches.invalidate(key)
+    }
   }
 
   forgetAll(): void {
-    this.table.clear()
-    this.watches.invalidateAll()
+    for (const copies of this.namesakes) copies.drop()
   }
 
   close(): void {
     this.trustMs = 0
-    this.forgetAll()
+    this.drop()
   }
+
+  private drop(): void {
+    this.table.clear()
+    this.watches.invalidateAll()
+  }
+}
+
+const bytesOf = ({ bytes }: Copy) => bytes
+
+function isPlain({
+  tags,
+  tracker,
+  needsHandOut,
+  inheritedMs,
+  usefulUntil,
+  expiresAt,
+  boundUntil,
+  endsAt,
+}: Snapshot): boolean {
+  const hasOtherTimes =
+    inheritedMs > 0 || usefulUntil !== expiresAt || boundUntil < Infinity || endsAt < Infinity
+  return !(tags || tracker || needsHandOut || hasOtherTimes)
+}
+
+function overheadOf(key: TableKey, snapshot: Snapshot | undefined): number {
+  let bytes = OVERHEAD_BYTES.row + (typeof key === 'string' ? key.length : 0)
+  if (snapshot === undefined) return bytes
+  for (const tag of snapshot.tags ?? []) bytes += OVERHEAD_BYTES.tag + tag.length
+  return bytes + OVERHEAD_BYTES.snapshot
 }
 
 /** A strategy may change its mind about the TTL, so it is asked again from time to time. */

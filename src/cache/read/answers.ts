@@ -4,7 +4,8 @@ import type { Expiry } from '../expiry.js'
 import type { Meter } from '../meter.js'
 import type { Settings } from '../settings/resource.js'
 import type { Snapshot } from '../snapshot.js'
-import type { Lookup } from './lookup.js'
+import type { Snapshots } from '../snapshots.js'
+import type { Fallback, Lookup } from './lookup.js'
 import type { AnswerSource, Request } from './request.js'
 
 export function overBudget(owner: string, ageMs: number, budgetMs: number): OverBudgetError {
@@ -18,6 +19,7 @@ export class Answers {
   constructor(
     private readonly settings: Settings,
     private readonly lookup: Lookup,
+    private readonly snapshots: Snapshots,
     private readonly expiry: Expiry,
     private readonly meter: Meter,
   ) {}
@@ -42,23 +44,27 @@ export class Answers {
     if (request.isMiss || source === 'load') meter.served(ageMs)
     else meter.hit(request.key, source, ageMs)
     if (isStale) meter.stale(request.key, ageMs)
-    return snapshot.value
+    return this.snapshots.handOut(snapshot.value, snapshot.needsHandOut)
   }
 
+  /** For a read that began before the load did. The value may have been old when it was loaded. */
   giveLoaded(request: Request, snapshot: Snapshot): unknown {
-    if (request.acceptsLoaded(snapshot)) return this.give(request, snapshot, 'load', snapshot.isStale)
-    return this.fallBack(
-      request,
-      overBudget(this.settings.owner, snapshot.inheritedMs, request.terms.budgetMs),
-    )
+    const { budgetMs } = request.terms
+    if (snapshot.isStale || request.startedAt - snapshot.since < budgetMs) {
+      return this.give(request, snapshot, 'load', snapshot.isStale)
+    }
+    return this.fallBack(request, overBudget(this.settings.owner, snapshot.inheritedMs, budgetMs))
+  }
+
+  giveFallback(request: Request, { snapshot, source, isUnconfirmed }: Fallback): unknown {
+    const isStale = isUnconfirmed || snapshot.isStale || request.asOf >= request.boundOf(snapshot)
+    return this.give(request, snapshot, source, isStale)
   }
 
   /** Answers by `staleIfError` where the read allows it, and otherwise throws the error. */
   async fallBack(request: Request, error: unknown): Promise<unknown> {
-    const found =
-      request.terms.fallbackAgeMs > 0 && !request.replaces && (await this.lookup.fallback(request))
-    if (!found) throw error
-    const [snapshot, source] = found
-    return this.give(request, snapshot, source, !request.allows(snapshot.since))
+    const fallback = request.mayFallBack && (await this.lookup.fallback(request))
+    if (!fallback) throw error
+    return this.giveFallback(request, fallback)
   }
 }

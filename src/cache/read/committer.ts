@@ -1,6 +1,5 @@
-import type { Claim, Shelf, Soon, Verdict } from '../../backends/backend.js'
+import type { Claim, Lease, Shelf, Soon, Verdict } from '../../backends/backend.js'
 import { ignore } from '../../ignore.js'
-import { mapKey } from '../../memory/key-index.js'
 import type { Clock } from '../../time/clock.js'
 import { stillHasKey } from '../keys.js'
 import type { Copies } from '../local/copies.js'
@@ -12,9 +11,14 @@ import type { Prepared, Snapshots } from '../snapshots.js'
 import { overBudget } from './answers.js'
 import type { Load } from './load.js'
 import type { Request } from './request.js'
+import { StrongWindows } from './strong-windows.js'
+
+const FENCED: Claim = { kind: 'fenced' }
 
 /** Takes a load's outcome to the backend, and to this process's copies. */
 export class Committer {
+  private readonly strongWindows: StrongWindows | undefined
+
   constructor(
     private readonly settings: Settings,
     private readonly clock: Clock,
@@ -22,16 +26,29 @@ export class Committer {
     private readonly copies: Copies,
     private readonly snapshots: Snapshots,
     private readonly meter: Meter,
-  ) {}
+  ) {
+    this.strongWindows = settings.isStrong ? new StrongWindows(settings, clock, meter) : undefined
+  }
+
+  /** A strong key acts as fenced through the commit window, since its change may be committed at any moment. */
+  fenceIfInWindow({ key }: Request, lease: Lease): Claim {
+    if (!this.strongWindows?.holdsBack(key, lease.changedAt)) return lease
+    void this.shelf.abandon(lease, true)
+    return FENCED
+  }
 
   /** Throws if the result cannot be served. */
-  prepare({ arg, key, replaces }: Request, load: Load, result: unknown): Prepared {
+  prepare(request: Request, claim: Claim, load: Load, result: unknown): Prepared {
+    const { arg, key, replaces, moreTags } = request
     const { owner, budgetMs } = this.settings
     const now = this.clock.now()
     const inheritedMs = load.startedAt - load.since
     if (inheritedMs >= budgetMs && !load.isStale) throw overBudget(owner, inheritedMs, budgetMs)
-    const value = load.isMany ? (result as Map<unknown, unknown>).get(mapKey(key)) : result
-    const prepared = this.snapshots.prepare(arg, key, value, load, now)
+    const value = load.kind === 'one' ? result : (result as Map<Request, unknown>).get(request)
+    const mayBeInWindow =
+      claim.kind === 'lease' &&
+      load.startedAt < Math.max(claim.changedAt, claim.anyTagChangedAt) + load.windowMs
+    const prepared = this.snapshots.prepare(arg, key, value, load, now, moreTags, mayBeInWindow)
     this.meter.loaded(key, prepared.snapshot.value, now - load.startedAt, replaces !== undefined)
     return prepared
   }
@@ -44,15 +61,17 @@ export class Committer {
     load: Load,
     { snapshot, offer }: Prepared,
   ): Soon<boolean> {
-    if (!stillHasKey(this.settings, request.arg, request.key)) {
-      if (claim.kind === 'lease') void this.shelf.abandon(claim, false)
-      return false
-    }
-    if (claim.kind === 'fenced') return false
-    const receipt = claim.kind === 'lease' ? this.shelf.commit(claim, offer) : 'unavailable'
-    return receipt instanceof Promise
-      ? receipt.then((settled) => this.conclude(request, watch, load, snapshot, settled))
-      : this.conclude(request, watch, load, snapshot, receipt)
+    const hasKey = stillHasKey(this.settings, request.arg, request.key)
+    const canConfirm = hasKey && load.keeping === 'anywhere'
+    if (claim.kind === 'lease' && !canConfirm) void this.shelf.abandon(claim, true)
+    let verdict: Soon<Verdict> = hasKey && claim.kind !== 'fenced' ? 'unavailable' : 'void'
+    if (claim.kind === 'lease' && canConfirm) verdict = this.shelf.commit(claim, offer)
+    return verdict instanceof Promise
+      ? verdict.then((settled) => {
+          request.isCutOff ||= settled === 'unavailable'
+          return this.conclude(request, watch, load, snapshot, settled)
+        })
+      : this.conclude(request, watch, load, snapshot, verdict)
   }
 
   /** Gives the lease back, and reports the failure. */
@@ -68,21 +87,24 @@ export class Committer {
   }
 
   private conclude(
-    request: Request,
+    { key }: Request,
     watch: Watch,
     load: Load,
     snapshot: Snapshot,
-    receipt: Verdict,
+    verdict: Verdict,
   ): boolean {
-    if (receipt === 'void') return false
-    const isConfirmed = receipt !== 'unavailable'
-    if (isConfirmed) snapshot.endWithWindow(receipt.changedAt)
-    else request.isCutOff = true
-    if (!watch.isInvalidated && load.order > watch.keptOrder) {
+    const isConfirmed = typeof verdict === 'object'
+    if (isConfirmed) {
+      snapshot.applyWindow(verdict.changedAt, this.settings)
+      if (snapshot.endsAt === -Infinity) this.strongWindows?.holdsBack(key, verdict.changedAt)
+    } else if (snapshot.keeping !== 'nowhere') {
+      snapshot.keeping = verdict === 'void' || this.settings.isStrong ? 'nowhere' : 'local'
+    }
+    if (snapshot.keeping !== 'nowhere' && !watch.isInvalidated && load.order > watch.keptOrder) {
       watch.keptOrder = load.order
       // While the backend is away, a copy shields the source for as long as one may outlive an invalidation.
-      const trust = isConfirmed ? receipt.trust : { confirmedAt: load.startedAt, renew: ignore }
-      this.copies.keep(request.key, snapshot, trust, load.order, this.clock.now())
+      const trust = isConfirmed ? verdict.trust : { confirmedAt: load.startedAt, renew: ignore }
+      this.copies.keep(key, snapshot, trust, load.order, this.clock.now())
     }
     return isConfirmed && !this.copies.haveChanged(snapshot.tags, load.order)
   }

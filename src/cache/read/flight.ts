@@ -35,6 +35,7 @@ export class Flight {
   /** Whether its result could be recent enough for the read. */
   admits(request: Request): boolean {
     const { phase } = this
+    if (request.wantsNewLoad && !this.leader.wantsNewLoad && phase.name !== 'loading') return false
     if (phase.name === 'waiting') return request.allows(phase.since)
     if (phase.name !== 'loading' || request.order < phase.load.order) return true
     return phase.admitsLatecomers && request.allows(phase.load.startedAt)

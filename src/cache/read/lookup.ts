@@ -11,6 +11,13 @@ import type { AnswerSource, Request } from './request.js'
 /** About this many recent reads decide whether a peek is worth its round trip. */
 const RECENT_READS = 64
 
+/** A value for `staleIfError`. One that `isUnconfirmed` is a near copy that may have been invalidated unheard. */
+export interface Fallback {
+  readonly snapshot: Snapshot
+  readonly source: AnswerSource
+  readonly isUnconfirmed: boolean
+}
+
 /** Finds a cached value that a read can use, in this process or in the backend. */
 export class Lookup {
   /** The share of recent reads that the backend had a value for. */
@@ -26,29 +33,32 @@ export class Lookup {
   ) {}
 
   local(request: Request): Snapshot | undefined {
+    if (request.wantsNewLoad || (request.isTracked && this.shelf)) return undefined
     const now = this.clock.now()
-    const copy = this.copyFor(request, now)
-    return copy && request.acceptsCached(copy, now) ? copy : undefined
+    const copy = this.copies.find(request.key, now)
+    return copy && this.isUsable(request, copy, this.settings.hasTagsByCall, now) ? copy : undefined
   }
 
   /** Whether to peek before claiming. A claim that finds a value leads to a peek as well, one round trip later. */
   shouldPeek(request: Request, running: Flight | undefined): boolean {
-    if (this.shelf === undefined || request.isCutOff || request.replaces) return false
+    if (this.shelf === undefined || request.isCutOff || request.replaces || request.wantsNewLoad) return false
+    if (request.isAlone) return true
     if (running) return !running.provesMiss(this.settings.budgetMs)
-    return request.hasFollowed || this.storedShare > 0.5
+    return request.leader !== undefined || this.storedShare > 0.5
   }
 
   /**
    * Decodes what a peek found, and keeps a copy. The race that the watch guards against: the backend answers
    * with the old value, the key is invalidated, its notice arrives, and only then does this code run.
    */
-  stored(request: Request, watch: Watch, peek: Peek): Snapshot | undefined {
+  stored(request: Request, watch: Watch | undefined, peek: Peek): Snapshot | undefined {
     const { arg, key } = request
     if (peek.kind === 'found') {
       const now = this.clock.now()
       const snapshot = this.snapshots.adopt(arg, key, peek, now)
-      if (snapshot && request.acceptsCached(snapshot, now, peek.id)) {
-        if (!watch.isInvalidated) this.copies.keep(key, snapshot, peek.trust, request.order, now)
+      // An earlier deploy may have stored it with fewer tags.
+      if (snapshot && this.isUsable(request, snapshot, this.settings.tags !== undefined, now, peek.id)) {
+        if (watch?.isInvalidated === false) this.copies.keep(key, snapshot, peek.trust, request.order, now)
         if (!request.isMiss) this.storedShare += (1 - this.storedShare) / RECENT_READS
         return snapshot
       }
@@ -59,24 +69,64 @@ export class Lookup {
     return undefined
   }
 
+  /** What `resource.peek` gives. */
+  async cached(request: Request): Promise<[Snapshot, AnswerSource] | undefined> {
+    const copy = this.local(request)
+    if (copy || request.wantsNewLoad || this.shelf === undefined) return copy && [copy, 'memory']
+    const stored = this.stored(request, undefined, await this.shelf.peek(request.key))
+    return stored && [stored, 'redis']
+  }
+
   noteMiss(): void {
     this.storedShare -= this.storedShare / RECENT_READS
   }
 
-  /** For `staleIfError`. The backend is asked again, since what it had before the load may have been invalidated. */
-  async fallback(request: Request): Promise<[Snapshot, AnswerSource] | undefined> {
-    const peek = request.isCutOff ? undefined : await this.shelf?.peek(request.key)
+  /** The backend is asked again, since what it had before the load may have been invalidated since. */
+  async fallback(request: Request): Promise<Fallback | undefined> {
+    const { arg, key } = request
+    const peek = request.isCutOff ? undefined : await this.shelf?.peek(key)
     const now = this.clock.now()
-    const isLocal = peek === undefined || peek.kind === 'unavailable'
-    const snapshot = isLocal
-      ? this.copyFor(request, now)
-      : peek.kind === 'found' && this.snapshots.adopt(request.arg, request.key, peek, now)
-    return snapshot && request.acceptsAsFallback(snapshot)
-      ? [snapshot, isLocal ? 'memory' : 'redis']
+    if (peek?.kind === 'missing') return undefined
+    const isStored = peek?.kind === 'found'
+    const confirmed = isStored ? this.snapshots.adopt(arg, key, peek, now) : this.copies.find(key, now)
+    const snapshot = isStored ? confirmed : (confirmed ?? this.copies.find(key, now, Infinity))
+    if (!snapshot || !request.acceptsAsFallback(snapshot) || !this.isFor(request, snapshot, true))
+      return undefined
+    const isUnconfirmed = !confirmed || (request.isTracked && !isStored && this.shelf !== undefined)
+    return { snapshot, source: isStored ? 'redis' : 'memory', isUnconfirmed }
+  }
+
+  /** What `context.previous` gives. */
+  previous({ key, replaces, previous, transaction }: Request): unknown {
+    const isInvalidated = this.copies.watches.find(key) === undefined
+    const held = replaces ?? previous ?? this.copies.find(key, this.clock.now())
+    return held && !isInvalidated && !transaction
+      ? this.snapshots.handOut(held.value, held.needsHandOut)
       : undefined
   }
 
-  private copyFor({ key, terms }: Request, now: number): Snapshot | undefined {
-    return terms.isNested && this.shelf ? undefined : this.copies.find(key, now)
+  /** Whether the value has this call's tags. If not, the load that replaces it keeps both sets. */
+  hasTagsFor(request: Request, snapshot: Snapshot): boolean {
+    if (this.snapshots.hasOwnTags(request.arg, snapshot.value, snapshot.tags)) return true
+    if (this.settings.hasTagsByCall) request.addTags(snapshot.tags)
+    return false
+  }
+
+  private isUsable(
+    request: Request,
+    snapshot: Snapshot,
+    checksTags: boolean,
+    now: number,
+    id?: number,
+  ): boolean {
+    if (!this.isFor(request, snapshot, checksTags)) return false
+    if (request.acceptsCached(snapshot, now, id)) return true
+    request.previous = snapshot
+    return false
+  }
+
+  private isFor(request: Request, snapshot: Snapshot, checksTags: boolean): boolean {
+    if (snapshot.tags && request.transaction?.affects(snapshot.tags)) return false
+    return !checksTags || this.hasTagsFor(request, snapshot)
   }
 }

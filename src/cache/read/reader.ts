@@ -1,6 +1,5 @@
-import type { Claim, Shelf } from '../../backends/backend.js'
+import type { Claim, Shelf, Soon } from '../../backends/backend.js'
 import { ignore } from '../../ignore.js'
-import { ExpiringMap } from '../../memory/expiring-map.js'
 import type { TableKey } from '../../memory/table.js'
 import type { Clock } from '../../time/clock.js'
 import type { Watch, Watches } from '../local/watches.js'
@@ -8,21 +7,23 @@ import type { Settings } from '../settings/resource.js'
 import type { Snapshot } from '../snapshot.js'
 import type { Answers } from './answers.js'
 import type { Committer } from './committer.js'
+import { refuseCycle } from './cycles.js'
 import { Flight } from './flight.js'
 import type { Load } from './load.js'
 import { LoadBatch } from './load-batch.js'
-import type { Lookup } from './lookup.js'
+import type { Fallback, Lookup } from './lookup.js'
 import { type AnswerSource, DATING_ERROR_MS, Request } from './request.js'
+import { Retries } from './retries.js'
 import type { Source } from './source.js'
 import { Wait } from './wait.js'
 
 const UNAVAILABLE: Claim = { kind: 'unavailable' }
-const MAX_FUTILE_REFRESHES = 100_000
+const FENCED: Claim = { kind: 'fenced' }
 
 /** The read path after the synchronous hit. `read` has the whole sequence. */
 export class Reader {
-  /** By key: the `since` of a value whose refresh failed or gained no time, and is not tried again. */
-  private readonly futileRefreshes: ExpiringMap<number>
+  private readonly retries: Retries
+  private sharedBatch: LoadBatch | undefined = undefined
 
   constructor(
     private readonly settings: Settings,
@@ -35,7 +36,7 @@ export class Reader {
     private readonly answers: Answers,
     private readonly inBackground: (work: Promise<unknown>) => void,
   ) {
-    this.futileRefreshes = new ExpiringMap({ clock, maxEntries: MAX_FUTILE_REFRESHES, whenFull: 'evict' })
+    this.retries = new Retries(clock, settings.loadTimeoutMs)
   }
 
   /**
@@ -43,12 +44,17 @@ export class Reader {
    * the user's functions run in their own caller's async context.
    */
   async read(request: Request, batch: LoadBatch | undefined, mayHaveCopy: boolean): Promise<unknown> {
-    const { shelf, lookup, committer, answers } = this
+    const { shelf, lookup, committer, answers, retries } = this
     const { key } = request
 
     // 1. Local: this process may have a copy that the hit path could not judge alone.
     const copy = mayHaveCopy ? lookup.local(request) : undefined
     if (copy) return this.serve(request, batch, copy, 'memory')
+    // While the source is failing, `staleIfError` answers at once and tries it in the background.
+    if (request.mayFallBack && retries.isFailing(key, request.startedAt)) {
+      const fallback = await lookup.fallback(request)
+      if (fallback) return this.serveWhileFailing(request, batch, fallback)
+    }
 
     const watch = this.watches.open<Flight>(key)
     let flight: Flight | undefined
@@ -62,14 +68,13 @@ export class Reader {
       }
 
       // 3. Join: another read in this process may be getting the key loaded.
-      if (watch.flight?.admits(request)) return this.follow(request, batch, watch.flight)
+      if (!request.isAlone && watch.flight?.admits(request)) return this.follow(request, batch, watch.flight)
 
       // 4. Claim: take the lease, or wait for the cache that has it.
-      flight = watch.flight = new Flight(request)
+      flight = new Flight(request)
+      if (!request.isAlone) watch.flight = flight
       for (let wait: Wait | undefined; ; ) {
-        const claiming = request.isCutOff
-          ? UNAVAILABLE
-          : shelf.claim(key, request.refusedValue, wait?.refusedLease ?? 0)
+        const claiming = this.claim(request, wait)
         claim = claiming instanceof Promise ? await claiming : claiming
         if (claim.kind !== 'stored' && claim.kind !== 'busy') break
         wait ??= new Wait()
@@ -85,31 +90,39 @@ export class Reader {
           await wait.pause(claim, request, this.settings)
         }
       }
-      if (request.replaces && claim.kind !== 'lease') return this.stopRefreshing(key, request.replaces)
+      if (claim.kind === 'lease') claim = committer.fenceIfInWindow(request, claim)
+      if (request.replaces && !request.isRetry && claim.kind !== 'lease')
+        return retries.stopRefreshing(key, request.replaces)
 
       // 5. Load. Without a lease, a later strong read cannot tell whether a write has committed since the start.
       answers.noteMiss(request)
-      load = batch ? batch.add(request) : this.source.loadOne(request)
+      load = batch ? batch.add(request) : this.source.loadAlone(request)
       flight.phase = {
         name: 'loading',
         load,
         admitsLatecomers: claim.kind === 'lease' || !this.settings.isStrong,
       }
-      const prepared = committer.prepare(request, load, await load.result)
+      const prepared = committer.prepare(request, claim, load, await load.result)
       const { snapshot } = prepared
-      if (request.replaces && snapshot.inheritedMs > 0 && snapshot.isDueForRefresh(this.clock.now())) {
-        this.stopRefreshing(key, snapshot)
-      }
+      retries.succeeded(key)
+      if (
+        request.replaces &&
+        !snapshot.tracker &&
+        snapshot.expiresAt <= request.replaces.expiresAt + DATING_ERROR_MS
+      )
+        retries.stopRefreshing(key, snapshot)
 
       // 6. Commit: store the value, unless an invalidation came meanwhile. The caller does not wait for that.
       const isConfirmed = committer.commit(request, watch, claim, load, prepared)
+      request.committed = isConfirmed
       flight.end({ kind: 'loaded', snapshot, loadOrder: load.order, isConfirmed })
       if (isConfirmed instanceof Promise) this.landAfter(isConfirmed, watch, flight)
       return answers.giveLoaded(request, snapshot)
     } catch (error) {
       const abandoning = committer.fail(request, claim, load, error)
       if (abandoning) this.inBackground(abandoning)
-      if (request.replaces) this.stopRefreshing(key, request.replaces)
+      if (request.replaces) retries.stopRefreshing(key, request.replaces)
+      if (this.settings.graceMs > 0 && !request.isAlone) retries.failed(key)
       flight?.end({ kind: 'failed', error })
       return answers.fallBack(request, error)
     } finally {
@@ -119,18 +132,42 @@ export class Reader {
   }
 
   /** Reloads a value in the background, unless something is loading it already. */
-  refresh(arg: unknown, key: TableKey, replaces: Snapshot, batch: LoadBatch | undefined, now: number): void {
-    const futileSince = this.futileRefreshes.get(key, now) ?? -Infinity
-    if (this.watches.find(key)?.flight || replaces.since <= futileSince + DATING_ERROR_MS) return
+  refresh(
+    arg: unknown,
+    key: TableKey,
+    replaces: Snapshot,
+    batch: LoadBatch | undefined,
+    now: number,
+    isRetry = false,
+  ): void {
+    const { retries } = this
+    if (this.watches.find(key)?.flight) return
+    if (!(isRetry ? retries.beginRetry(key, now) : retries.mayRefresh(key, replaces, now))) return
     const request = new Request(arg, key, this.settings.terms, now, this.clock)
+    const refreshes = (batch ?? this.batchFor(false, false))?.refreshes
     request.replaces = replaces
-    batch?.refreshes.expect(request)
-    this.inBackground(this.read(request, batch?.refreshes, false).catch(ignore))
+    request.isRetry = isRetry
+    if (this.settings.hasTagsByCall) request.addTags(replaces.tags)
+    refreshes?.expect(request)
+    this.inBackground(this.read(request, refreshes, false).catch(ignore))
   }
 
-  /** For one `getMany`. Undefined without `loadMany`. */
-  newBatch(): LoadBatch | undefined {
-    return this.settings.loadMany && new LoadBatch(this.source)
+  /** The batch for one call's misses, if they have one. Those of a read that `isAlone` join no other caller's. */
+  batchFor(isMany: boolean, isAlone: boolean): LoadBatch | undefined {
+    const { loadMany, sharesBatches } = this.settings
+    if (!sharesBatches || isAlone) return loadMany && isMany ? new LoadBatch(this.source, 'many') : undefined
+    if (!this.sharedBatch?.isOpen) this.sharedBatch = new LoadBatch(this.source, 'shared')
+    return this.sharedBatch
+  }
+
+  private claim(
+    { key, isAlone, isCutOff, wantsNewLoad, refusedValue }: Request,
+    wait: Wait | undefined,
+  ): Soon<Claim> {
+    if (isAlone || isCutOff) return isAlone ? FENCED : UNAVAILABLE
+    return wantsNewLoad
+      ? this.shelf.claim(key, Infinity, Infinity)
+      : this.shelf.claim(key, refusedValue, wait?.refusedLease ?? 0)
   }
 
   /**
@@ -139,41 +176,56 @@ export class Reader {
    * that began after the load did gets its value only once the backend has confirmed the lease.
    */
   private async follow(request: Request, batch: LoadBatch | undefined, flight: Flight): Promise<unknown> {
-    const { answers } = this
+    const { answers, settings } = this
     const { leader, phase } = flight
     if (phase.name === 'waiting' || phase.name === 'loading') answers.noteMiss(request)
+    refuseCycle(request, leader)
+    request.leader = leader
+    if (settings.hasTagsByCall) leader.addTags(settings.tags?.(request.arg, undefined))
     const outcome = await flight.join()
     if (phase.name === 'claiming' && leader.isMiss) answers.noteMiss(request)
     request.isCutOff ||= leader.isCutOff
     if (outcome?.kind === 'failed') return answers.fallBack(request, outcome.error)
-    if (outcome) {
+    if (outcome && (!settings.hasTagsByCall || this.lookup.hasTagsFor(request, outcome.snapshot))) {
       const { snapshot, loadOrder, isConfirmed } = outcome
-      const isEarly = request.order < loadOrder
-      const isUnaffected = isEarly || ((await isConfirmed) && request.startedAt < snapshot.endsAt)
+      request.committed = isConfirmed
       // Only a load on tighter terms could bring a younger value.
-      const isBestPossible = isEarly && leader.terms.budgetMs <= request.terms.budgetMs
-      if (isUnaffected && (isBestPossible || request.acceptsLoaded(snapshot)))
+      if (request.order < loadOrder && leader.terms.budgetMs <= request.terms.budgetMs)
         return answers.giveLoaded(request, snapshot)
+      const isUnaffected = request.order < loadOrder || (await isConfirmed)
+      if (isUnaffected && request.acceptsLoaded(snapshot))
+        return answers.give(request, snapshot, 'load', snapshot.isStale)
     }
     request.awaitedLease = Math.min(request.awaitedLease, leader.awaitedLease)
-    request.hasFollowed = true
     return this.read(request, batch, true)
   }
 
-  /** Answers from a cached value, and refreshes it if that is due. */
+  /** Answers from a cached value, and refreshes it if that is due. A transaction must not lend that its context. */
   private serve(
     request: Request,
     batch: LoadBatch | undefined,
     snapshot: Snapshot,
     source: AnswerSource,
   ): unknown {
-    const { arg, key, startedAt, isMiss, replaces } = request
+    const { arg, key, startedAt, isMiss, replaces, isAlone } = request
     const value = this.answers.give(request, snapshot, source, false)
-    const now = this.clock.now()
     batch?.excuse(request)
+    if (replaces) this.retries.succeeded(key)
     if (replaces || isMiss) return value
+    const now = this.clock.now()
     const wantsCheck = snapshot.tracker?.hit(Math.max(0, startedAt - snapshot.since), now)
-    if (wantsCheck || snapshot.isDueForRefresh(now)) this.refresh(arg, key, snapshot, batch, now)
+    if ((wantsCheck || snapshot.isDueForRefresh(now)) && !isAlone)
+      this.refresh(arg, key, snapshot, batch, now)
+    return value
+  }
+
+  private serveWhileFailing(request: Request, batch: LoadBatch | undefined, fallback: Fallback): unknown {
+    const { arg, key, isAlone } = request
+    const now = this.clock.now()
+    const value = this.answers.giveFallback(request, fallback)
+    batch?.excuse(request)
+    const isFresh = !fallback.isUnconfirmed && now < fallback.snapshot.expiryBy(now)
+    if (!isFresh && !isAlone) this.refresh(arg, key, fallback.snapshot, batch, now, true)
     return value
   }
 
@@ -187,9 +239,5 @@ export class Reader {
     if (watch.flight === flight) watch.flight = undefined
     flight?.end(undefined)
     this.watches.close(watch)
-  }
-
-  private stopRefreshing(key: TableKey, { since, expiresAt }: Snapshot): undefined {
-    this.futileRefreshes.set(key, since, this.clock.now(), expiresAt)
   }
 }

@@ -1,7 +1,9 @@
+import type { Soon } from '../../backends/backend.js'
 import type { TableKey } from '../../memory/table.js'
 import type { Clock } from '../../time/clock.js'
 import { nextOrder } from '../order.js'
 import type { Snapshot } from '../snapshot.js'
+import type { Transaction } from '../write/transaction.js'
 
 /** Two datings of one load differ by up to a round trip. */
 export const DATING_ERROR_MS = 8
@@ -9,18 +11,38 @@ export const DATING_ERROR_MS = 8
 /** What a caller asks of an answer. */
 export interface Terms {
   readonly budgetMs: number
-  /** The greatest age it takes if the load fails, or 0 if it then wants the error. */
-  readonly fallbackAgeMs: number
-  /** Whether it feeds another resource's load. What it gets may be stored in Redis, so no near copy will do. */
-  readonly isNested: boolean
+  /** How far past its bound a value may be if the load fails. At 0 the caller then wants the error. */
+  readonly graceMs: number
 }
 
 export type AnswerSource = 'memory' | 'redis' | 'load'
+
+/** A running loader, as the reads inside it see it. */
+export interface Parent {
+  readonly owner: string
+  readonly depth: number
+  /** Its reads that have not been answered. */
+  readonly reads: Set<Request>
+}
 
 /** One read of one key that the hit path could not answer, and what is known about it so far. */
 export class Request {
   readonly order = nextOrder()
   private readonly skippedMs: number
+  /** The loader that it is inside. */
+  parent: Parent | undefined = undefined
+  /** Whether it feeds that loader's value. What it gets may then be stored in Redis, so no near copy will do. */
+  isTracked = false
+  transaction: Transaction | undefined = undefined
+  /** Whether only a load that starts after it will do. */
+  wantsNewLoad = false
+  /** Whether its load is for it alone, and is not cached. */
+  isAlone = false
+  /** For a refresh: the value that it is to replace. */
+  replaces: Snapshot | undefined = undefined
+  /** Whether it is a refresh that must reach the source even without a lease, since stale values are being served. */
+  isRetry = false
+
   /** Whether it has had to wait for a load. */
   isMiss = false
   /** Set once the backend has failed it, so that it does not wait for the backend twice. */
@@ -31,20 +53,26 @@ export class Request {
   refusedValue = 0
   /** The id of the first lease that it waited for in another cache. */
   awaitedLease = Infinity
-  /** Whether it joined a flight that did not answer it. */
-  hasFollowed = false
-  /** For a refresh: the value that it is to replace. */
-  replaces: Snapshot | undefined = undefined
+  /** The read whose flight it last joined. */
+  leader: Request | undefined = undefined
+  /** The load that it leads. */
+  load: Parent | undefined = undefined
+  /** A valid value that was too old for it. */
+  previous: Snapshot | undefined = undefined
+  /** The tags that other calls gave the key, which its load keeps. */
+  moreTags: Set<string> | undefined = undefined
 
-  /** Where its answer came from. These three are set when it is answered. */
+  /** Where its answer came from. These four are set when it is answered. */
   source: AnswerSource = 'load'
   snapshot: Snapshot | undefined = undefined
   isStale = false
+  /** Settles when a loaded snapshot's window and keeping are final. */
+  committed: Soon<unknown> = undefined
 
   constructor(
     readonly arg: unknown,
     readonly key: TableKey,
-    readonly terms: Terms,
+    public terms: Terms,
     readonly startedAt: number,
     private readonly clock: Clock,
   ) {
@@ -59,27 +87,45 @@ export class Request {
     return this.startedAt + (this.clock.skippedMs ?? 0) - this.skippedMs
   }
 
-  /** Whether a load that started at `since` is recent enough. */
-  allows(since: number): boolean {
-    return this.asOf - since < this.terms.budgetMs
+  get mayFallBack(): boolean {
+    return this.terms.graceMs > 0 && !this.replaces && !this.wantsNewLoad
   }
 
-  /** Whether a cached value will do. One that it waited for need only be within the budget, like any joined load. */
+  /** Whether a load that started at `since` is recent enough. */
+  allows(since: number): boolean {
+    return !this.wantsNewLoad && this.asOf - since < this.terms.budgetMs
+  }
+
+  /** When the value is past its bound, on these terms. */
+  boundOf({ since, boundUntil }: Snapshot): number {
+    return Math.min(since + this.terms.budgetMs, boundUntil)
+  }
+
+  /** Whether a cached value will do. One that it waited for need only be within its bound, like any joined load. */
   acceptsCached(snapshot: Snapshot, now: number, id = 0): boolean {
     const { replaces } = this
     const usableUntil =
       id >= this.awaitedLease && !snapshot.isStale ? snapshot.endsAt : snapshot.expiryBy(now)
-    if (this.asOf >= usableUntil || !this.allows(snapshot.since)) return false
+    if (this.asOf >= Math.min(usableUntil, this.boundOf(snapshot))) return false
     return !replaces || (snapshot.since > replaces.since + DATING_ERROR_MS && !snapshot.isDueForRefresh(now))
   }
 
-  /** Whether the result of a load in this process will do, which may have been old when it was loaded. */
-  acceptsLoaded({ since, isStale }: Snapshot): boolean {
-    const { budgetMs, fallbackAgeMs } = this.terms
-    return this.startedAt - since < (isStale ? Math.max(budgetMs, fallbackAgeMs) : budgetMs)
+  /** Whether the result of a load that began before this read will do. */
+  acceptsLoaded(snapshot: Snapshot): boolean {
+    const graceMs = snapshot.isStale ? this.terms.graceMs : 0
+    return this.startedAt < Math.min(this.boundOf(snapshot) + graceMs, snapshot.endsAt)
   }
 
-  acceptsAsFallback({ since, endsAt }: Snapshot): boolean {
-    return this.asOf - since < this.terms.fallbackAgeMs && this.asOf < endsAt
+  acceptsAsFallback(snapshot: Snapshot): boolean {
+    return (
+      this.asOf < Math.min(this.boundOf(snapshot) + this.terms.graceMs, snapshot.endsAt, snapshot.usefulUntil)
+    )
+  }
+
+  addTags(tags: Iterable<string> = []): void {
+    for (const tag of tags) {
+      this.moreTags ??= new Set()
+      this.moreTags.add(tag)
+    }
   }
 }

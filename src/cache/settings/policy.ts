@@ -34,6 +34,12 @@ export interface PolicyOptions {
   readonly maxConcurrentLoads?: number
   /** Whether the cache keeps deep-frozen copies. */
   readonly freeze?: boolean
+  /** How long after an invalidation its change may still be committed. */
+  readonly commitWindow?: Duration
+  /** How long a near copy may outlive another instance's invalidation. */
+  readonly maxInvalidationLag?: Duration
+  /** With `false`, reads go to the source. */
+  readonly enabled?: boolean
 }
 
 /** What `advise` needs to know about the data. The cache ignores these. */
@@ -95,6 +101,9 @@ const OPTIONS = [
   'loadTimeout',
   'maxConcurrentLoads',
   'freeze',
+  'commitWindow',
+  'maxInvalidationLag',
+  'enabled',
 ] satisfies (keyof PolicyOptions)[]
 
 /** @internal */
@@ -151,6 +160,8 @@ const DURATIONS = [
   'ttl',
   'staleIfError',
   'loadTimeout',
+  'commitWindow',
+  'maxInvalidationLag',
   'base',
   'perHit',
   'changesEvery',
@@ -191,7 +202,7 @@ export function applyPolicy(
       )
     }
   }
-  if (merged.maxStaleness === undefined) {
+  if (merged.maxStaleness === undefined && (merged.load || merged.loadMany)) {
     const names = Object.keys(policy.resources ?? {})
     const hint =
       written || names.length === 0 ? '' : ` The policy does not name it. ${suggest(resourceName, names)}`

@@ -8,12 +8,14 @@ import {
   checkOptionNames,
   parseShare,
 } from '../../options.js'
-import { formatDuration, parseDuration, parseLifetime } from '../../time/duration.js'
+import { formatDuration, MAX_DURATION_MS, parseDuration, parseLifetime } from '../../time/duration.js'
 import type { HeatSettings } from '../../ttl/heat.js'
 import type { LearnedSettings } from '../../ttl/learned/strategy.js'
+import { Classes } from '../../values/classes.js'
 import type { HeatTtl, LearnedTtl, ResourceOptions } from '../options.js'
+import { type CacheSettings, INHERITED_OPTION_NAMES, resolveInherited } from './cache.js'
 
-export type AnyResourceOptions = ResourceOptions<unknown, unknown, boolean>
+export type AnyResourceOptions = ResourceOptions<unknown, unknown, boolean, boolean>
 
 const RESOURCE_OPTION_NAMES = [
   'maxStaleness',
@@ -35,6 +37,10 @@ const RESOURCE_OPTION_NAMES = [
   'loadTimeout',
   'maxConcurrentLoads',
   'freeze',
+  'copy',
+  'maxBatchSize',
+  'batch',
+  ...INHERITED_OPTION_NAMES,
 ] as const satisfies (keyof AnyResourceOptions)[]
 
 export type TtlSettings =
@@ -46,7 +52,18 @@ export type TtlSettings =
 /** A resource's options, checked, with the defaults filled in and durations in milliseconds. */
 export type Settings = Readonly<ReturnType<typeof resolveSettings>>
 
+/** What `wrap` and `memoize` set, and users cannot. */
+export interface Internals {
+  readonly keyPart?: (arg: unknown) => unknown
+  /** Whether `tags` gives each call's own, whatever the value. */
+  readonly hasTagsByCall?: boolean
+}
+
+/** The name of the resource that holds the entries of `wrap`. */
+export const WRAPPED = '(wrap)'
+
 const DEFAULT_MAX_ENTRIES = 100_000
+const DEFAULT_MAX_BATCH_SIZE = 1000
 
 function withinBudget(label: string, duration: unknown, budgetMs: number): number {
   const ms = parseLifetime(label, duration)
@@ -91,7 +108,7 @@ function resolveJitter(label: string, jitter: unknown): 'level' | 'off' | number
 
 function refuseContradictions(owner: string, options: AnyResourceOptions): void {
   const has = (name: keyof AnyResourceOptions) => options[name] !== undefined
-  if (!has('maxStaleness')) {
+  if (!has('maxStaleness') && (has('load') || has('loadMany'))) {
     throw new OptionError(`${owner}: maxStaleness is required. Say how old an answer may be, such as '60s'.`)
   }
   for (const name of ['lag', 'staleIfError'] as const) {
@@ -101,13 +118,26 @@ function refuseContradictions(owner: string, options: AnyResourceOptions): void 
       )
     }
   }
+  if ((has('batch') || has('maxBatchSize')) && !has('loadMany')) {
+    throw new OptionError(`${owner}: batch and maxBatchSize are about loadMany, and there is none.`)
+  }
+  if (options.copy === true && options.freeze === false) {
+    throw new OptionError(
+      `${owner}: copy gives each read its own value, and freeze: false shares one. Remove one.`,
+    )
+  }
   if (has('maxBytes') !== has('sizeOf')) {
     throw new OptionError(`${owner}: maxBytes and sizeOf go together. Give both, or neither.`)
   }
 }
 
-export function resolveSettings(name: string, options: AnyResourceOptions) {
-  const owner = `Resource ${JSON.stringify(name)}`
+export function resolveSettings(
+  name: string,
+  options: AnyResourceOptions,
+  cache: CacheSettings,
+  internals: Internals = {},
+) {
+  const owner = name === WRAPPED ? 'cache.wrap' : `Resource ${JSON.stringify(name)}`
   checkOptionNames(owner, options, RESOURCE_OPTION_NAMES)
   refuseContradictions(owner, options)
   const label = (option: string) => `${owner}: ${option}`
@@ -117,7 +147,7 @@ export function resolveSettings(name: string, options: AnyResourceOptions) {
   ) => (options[option] === undefined ? undefined : check(label(option), options[option]))
   const flag = (text: string, value: unknown) => checkChoice(text, value, [true, false])
 
-  const maxStalenessMs = parseLifetime(label('maxStaleness'), options.maxStaleness)
+  const maxStalenessMs = optional('maxStaleness', parseLifetime) ?? MAX_DURATION_MS
   const lagMs = optional('lag', parseDuration) ?? 0
   if (lagMs >= maxStalenessMs) {
     throw new OptionError(
@@ -128,6 +158,15 @@ export function resolveSettings(name: string, options: AnyResourceOptions) {
   const budgetMs = maxStalenessMs - lagMs
   const graceMs = optional('staleIfError', parseDuration) ?? 0
   const maxBytes = optional('maxBytes', checkCount)
+  const loadMany = optional('loadMany', checkFunction)
+  // A `load` that is there but undefined is a bad import, not a wish to have none.
+  const load =
+    'load' in options && !loadMany
+      ? checkFunction(label('load'), options.load)
+      : optional('load', checkFunction)
+  const key = optional('key', checkFunction)
+  const loadTimeoutMs = optional('loadTimeout', parseLifetime) ?? 30_000
+  const inherited = resolveInherited(owner, options, cache)
 
   return {
     name,
@@ -143,10 +182,28 @@ export function resolveSettings(name: string, options: AnyResourceOptions) {
     refreshAhead: optional('refreshAhead', flag) ?? true,
     graceMs,
     /** The terms of a `get` without options. */
-    terms: { budgetMs, fallbackAgeMs: graceMs > 0 ? budgetMs + graceMs : 0, isNested: false },
-    load: checkFunction(label('load'), options.load),
-    loadMany: optional('loadMany', checkFunction),
-    key: optional('key', checkFunction),
+    terms: { budgetMs, graceMs },
+    /** The longest that a value is of use. */
+    lifeMs: budgetMs + graceMs,
+    /** The longest from a claim to the end of its load, which may wait for its turn for as long as it may run. */
+    holdMs: 2 * loadTimeoutMs,
+    /** How long after an invalidation the source may still show the old data. */
+    windowMs: inherited.commitWindowMs + lagMs,
+    /** Where its invalidations reach. */
+    home: { store: cache.store, namespace: cache.namespace },
+    nearLagMs: inherited.nearLagMs,
+    commitWindowMs: inherited.commitWindowMs,
+    isEnabled: inherited.isEnabled,
+    reportsInvalidationErrors: inherited.reportsInvalidationErrors,
+    classList: inherited.classList,
+    classes: new Classes(label('classes'), inherited.classList),
+    load,
+    loadMany,
+    sharesBatches: optional('batch', flag) ?? (loadMany !== undefined && !load && !key),
+    maxBatchSize: optional('maxBatchSize', checkCount) ?? (load ? Infinity : DEFAULT_MAX_BATCH_SIZE),
+    key,
+    keyPart: internals.keyPart,
+    hasTagsByCall: internals.hasTagsByCall ?? false,
     tags: optional('tags', checkFunction),
     version:
       optional('version', (text, value) => checkName(text, Number.isFinite(value) ? String(value) : value)) ??
@@ -161,8 +218,9 @@ export function resolveSettings(name: string, options: AnyResourceOptions) {
       (maxBytes === undefined ? DEFAULT_MAX_ENTRIES : MAX_TABLE_ENTRIES),
     maxBytes,
     sizeOf: optional('sizeOf', checkFunction),
-    loadTimeoutMs: optional('loadTimeout', parseLifetime) ?? 30_000,
+    loadTimeoutMs,
     maxConcurrentLoads: optional('maxConcurrentLoads', checkCount) ?? Infinity,
     freeze: optional('freeze', flag) ?? true,
+    copy: optional('copy', flag) ?? false,
   }
 }

@@ -1,43 +1,28 @@
-import type { Fence, Lease, Shelf, Soon, Verdict } from '../../backends/backend.js'
-import { InvalidationError } from '../../errors.js'
+import type { Lease, Shelf, Soon, Verdict } from '../../backends/backend.js'
+import { clearTag, keyTag } from '../../backends/tags.js'
 import { ignore } from '../../ignore.js'
 import type { TableKey } from '../../memory/table.js'
 import type { Clock } from '../../time/clock.js'
-import { Awaited, DeadlineQueue } from '../../time/deadline-queue.js'
 import type { Expiry } from '../expiry.js'
 import type { Copies } from '../local/copies.js'
 import type { Watch } from '../local/watches.js'
 import type { Meter } from '../meter.js'
 import { nextOrder } from '../order.js'
+import { scopes } from '../scope.js'
 import type { Settings } from '../settings/resource.js'
-import type { Prepared, Snapshots } from '../snapshots.js'
+import { type Prepared, type Snapshots, vouched } from '../snapshots.js'
+import { Fences } from './fences.js'
+import { allOf, type Transaction } from './transaction.js'
+import { unconfirmed } from './unconfirmed.js'
 
-/** A `change` that never settles must not keep its keys uncached for good. */
-const LONGEST_FENCE_MS = 600_000
-
-class RunningWrite extends Awaited {
-  constructor(readonly timedOut: () => void) {
-    super()
-  }
-}
-
-export function unconfirmed(owner: string, cause: unknown, result?: unknown): InvalidationError {
-  const message = `${owner}: Redis did not confirm the invalidation, so other instances may still serve the old value. It is retried in the background until the cache is closed.`
-  return new InvalidationError(message, cause, result)
-}
-
-/** Settles once all have, so that every failure is known by then. Undefined if there is nothing to wait for. */
-function allOf<Result>(steps: Soon<Result>[]): Promise<unknown> | undefined {
-  if (!(steps[0] instanceof Promise)) return undefined
-  return steps.length === 1 ? steps[0] : Promise.allSettled(steps).then(() => Promise.all(steps))
-}
+type Change<Result> = () => Result | PromiseLike<Result>
 
 /**
  * Invalidations and writes. Each forgets its keys in this process at once, and again when the backend has
  * answered: a read that overtook it on the way there may have kept the old value meanwhile.
  */
 export class Writer {
-  private readonly running: DeadlineQueue
+  private readonly fences: Fences
 
   constructor(
     private readonly settings: Settings,
@@ -48,24 +33,35 @@ export class Writer {
     private readonly expiry: Expiry,
     private readonly meter: Meter,
   ) {
-    this.running = new DeadlineQueue(clock, LONGEST_FENCE_MS, false)
+    this.fences = new Fences(clock, shelf, meter)
   }
 
   invalidate(keys: TableKey[]): Soon<void> {
-    const confirming = allOf(keys.map((key) => this.shelf.invalidate(key)))
+    const transaction = scopes.current()?.transaction
+    const confirming = transaction
+      ? this.hold(transaction, keys)
+      : allOf(keys.map((key) => this.shelf.invalidate(key)))
     this.forget(keys)
     this.report(keys, true)
     return confirming && this.confirm(confirming, keys)
   }
 
   async clear(): Promise<void> {
-    const confirming = this.shelf.clear()
-    this.copies.forgetAll()
+    const clearNow = () => {
+      const confirming = this.shelf.clear()
+      this.copies.forgetAll()
+      return confirming && this.confirm(confirming, []).finally(() => this.copies.forgetAll())
+    }
+    scopes
+      .current()
+      ?.transaction?.hold(this, clearTag(this.settings.name), () => ({ begun: undefined, end: clearNow }))
+    const clearing = clearNow()
     this.meter.cleared()
-    if (confirming) await this.confirm(confirming, []).finally(() => this.copies.forgetAll())
+    await clearing
   }
 
   set(key: TableKey, arg: unknown, value: unknown): Soon<void> {
+    if (!this.mayStore()) return this.invalidate([key])
     const order = nextOrder()
     let prepared: Prepared
     try {
@@ -74,131 +70,152 @@ export class Writer {
       // The old value is out of date even though the new one cannot be kept.
       return Promise.resolve(this.invalidate([key])).then(() => Promise.reject(error))
     }
-    const receipt = this.shelf.set(key, prepared.offer)
+    const verdict = this.shelf.set(key, prepared.offer)
     this.copies.forget(key)
-    if (receipt instanceof Promise) {
-      const stored = this.keepOnceConfirmed(key, prepared, receipt, this.copies.watches.open(key), order)
-      this.report([key], false)
-      return stored
-    }
-    this.keep(key, prepared, receipt, order)
+    const storing =
+      verdict instanceof Promise
+        ? this.keepOnceConfirmed(prepared, verdict, this.copies.watches.open(key), order)
+        : this.keep(key, prepared, verdict, order)
     this.report([key], false)
-    return undefined
+    return storing
   }
 
   /** With `through`, the argument of the one key, the result of `change` is cached. */
-  async write<Result>(
-    keys: TableKey[],
-    change: () => Result | PromiseLike<Result>,
-    through?: { arg: unknown },
-  ) {
-    const { shelf, clock, copies } = this
+  async write<Result>(keys: TableKey[], change: Change<Result>, through?: { arg: unknown }): Promise<Result> {
+    const transaction = scopes.current()?.transaction
+    if (transaction) return await this.writeIn(transaction, keys, change)
+    const { shelf, copies } = this
     const [key = 0] = keys
     const order = nextOrder()
-    const since = clock.now()
+    const since = this.clock.now()
+    const stores = through !== undefined && this.mayStore()
 
     // 1. Fence. The keys are invalidated, and nothing is cached for them until the fences are lifted.
-    const fences = keys.map((each) => shelf.fence(each, through !== undefined))
+    const fences = keys.map((each) => this.fences.raise(each, stores ? 'writeThrough' : 'write', since))
+    const lift = () => allOf(fences.map((fence) => fence.lift()))
     this.forget(keys)
-    const watch = through && copies.watches.open(key)
+    const watch = stores ? copies.watches.open(key) : undefined
     let lease: Lease | undefined
-    const running = new RunningWrite(() => this.expire(keys, fences, lease))
-    this.running.add(running, since)
     let result: Result
     let prepared: Prepared | undefined
     try {
       // A bounded write's fence only covers a writer that dies, so `change` need not wait for it.
-      const raising = allOf(fences.map(({ raised }) => raised))
-      if (this.settings.isStrong) await raising
-      else raising?.catch(ignore)
-      if (through) lease = await Promise.resolve(fences[0]?.raised).catch(() => undefined)
+      if (this.settings.isStrong) await allOf(fences.map(({ raised }) => raised))
+      if (stores) lease = await Promise.resolve(fences[0]?.raised).catch(() => undefined)
 
       // 2. Change the source.
       result = await change()
-      prepared = through && this.prepare(through.arg, key, result, since)
+      if (stores) prepared = this.prepare(through.arg, key, result, since)
     } catch (error) {
       // The change may have reached the source before it failed. A lift that fails too is retried.
       if (lease) void shelf.abandon(lease, false)
       if (watch) copies.watches.close(watch)
-      await this.lift(running, keys, fences, true)?.catch(ignore)
+      await lift()?.catch(ignore)
       this.forget(keys)
+      this.report(keys, true)
       throw error
     }
 
     // 3. Lift the fences. The lease is still valid only if no other write or invalidation overlapped.
-    const lifting = this.lift(running, keys, fences, prepared === undefined)
+    const lifting = lift()
+    let confirming: Promise<void> | undefined
     if (watch && prepared) {
-      const receipt = lease ? shelf.commit(lease, prepared.offer) : 'void'
-      await this.keepOnceConfirmed(
-        key,
+      const verdict = lease ? shelf.commit(lease, prepared.offer) : 'void'
+      confirming = this.keepOnceConfirmed(
         prepared,
-        Promise.resolve(lifting).then(() => receipt),
+        Promise.resolve(lifting).then(() => verdict),
         watch,
         order,
-        result,
       )
-    } else if (lifting) {
-      await this.confirm(lifting, keys, result)
-    } else {
-      this.forget(keys)
-    }
+    } else if (lifting) confirming = this.confirm(lifting, keys)
+    else this.forget(keys)
+    this.report(keys, prepared === undefined)
+    if (confirming) await confirming.catch((error) => this.giveUp(error, result))
     return result
   }
 
-  private lift(running: RunningWrite, keys: TableKey[], fences: Fence[], tellsStrategy: boolean) {
-    this.running.remove(running)
-    const lifting = allOf(fences.map((fence) => fence.lift()))
-    this.report(keys, tellsStrategy)
-    return lifting
+  /** The fences stay until the transaction ends, and that reports a backend that is away. */
+  private async writeIn<Result>(
+    transaction: Transaction,
+    keys: TableKey[],
+    change: Change<Result>,
+  ): Promise<Result> {
+    const raising = this.hold(transaction, keys)
+    this.forget(keys)
+    if (this.settings.isStrong) await raising
+    else raising?.catch(ignore)
+    try {
+      return await change()
+    } finally {
+      // A write that was not awaited may outlast its transaction, and must then invalidate for itself.
+      if (transaction.innermostOpen()) this.report(keys, true)
+      else await this.invalidate(keys)
+    }
   }
 
-  private expire(keys: TableKey[], fences: Fence[], lease: Lease | undefined): void {
-    if (lease) void this.shelf.abandon(lease, false)
-    allOf(fences.map((fence) => fence.lift()))?.catch(ignore)
-    for (const key of keys) this.meter.fenceExpired(key)
+  private hold(transaction: Transaction, keys: TableKey[]): Promise<unknown> | undefined {
+    const now = this.clock.now()
+    const fenceUntilEnd = (key: TableKey) => {
+      const fence = this.fences.raise(key, 'transaction', now)
+      const end = () => {
+        const lifting = fence.lift()
+        return lifting ? this.confirm(lifting, [key]) : this.forget([key])
+      }
+      return { begun: fence.raised, end }
+    }
+    const { name } = this.settings
+    return allOf(keys.map((key) => transaction.hold(this, keyTag(name, key), () => fenceUntilEnd(key)).begun))
   }
 
-  private async confirm(confirming: Promise<unknown>, keys: TableKey[], result?: unknown): Promise<void> {
+  /** What is written inside a transaction may never be committed. */
+  private mayStore(): boolean {
+    return this.settings.isEnabled && scopes.current()?.transaction === undefined
+  }
+
+  private async confirm(confirming: Promise<unknown>, keys: TableKey[]): Promise<void> {
     try {
       await confirming
     } catch (error) {
-      throw unconfirmed(this.settings.owner, error, result)
+      throw unconfirmed(this.settings.owner, error)
     } finally {
       this.forget(keys)
     }
+  }
+
+  /** The change has succeeded, and only its invalidation has not. */
+  private giveUp(cause: unknown, result: unknown): void {
+    const error = unconfirmed(this.settings.owner, cause, result)
+    if (!this.settings.reportsInvalidationErrors) throw error
+    this.meter.invalidationFailed(error)
   }
 
   /** The watch shows whether something else changed the key meanwhile, which may have come later. */
   private async keepOnceConfirmed(
-    key: TableKey,
     prepared: Prepared,
     confirming: Promise<Verdict>,
     watch: Watch,
     order: number,
-    result?: unknown,
-  ): Promise<void> {
-    let receipt: Verdict = 'void'
+  ) {
+    let verdict: Verdict = 'void'
     try {
-      receipt = await confirming
+      verdict = await confirming
     } catch (error) {
-      throw unconfirmed(this.settings.owner, error, result)
+      throw unconfirmed(this.settings.owner, error)
     } finally {
-      if (watch.isInvalidated) receipt = 'void'
-      this.copies.forget(key)
-      this.keep(key, prepared, receipt, order)
+      if (watch.isInvalidated) verdict = 'void'
+      this.copies.forget(watch.key)
+      this.keep(watch.key, prepared, verdict, order)
     }
   }
 
   private prepare(arg: unknown, key: TableKey, value: unknown, since: number): Prepared {
     const now = this.clock.now()
     this.expiry.known(key, now)?.changed(now)
-    // The writer vouches for the value, so no window applies.
-    const origin = { startedAt: since, since, windowMs: 0, isStale: false, tags: undefined }
-    return this.snapshots.prepare(arg, key, value, origin, now)
+    return this.snapshots.prepare(arg, key, value, vouched(since), now)
   }
 
-  private keep(key: TableKey, { snapshot }: Prepared, receipt: Verdict, order: number): void {
-    if (typeof receipt === 'object') this.copies.keep(key, snapshot, receipt.trust, order, this.clock.now())
+  private keep(key: TableKey, { snapshot }: Prepared, verdict: Verdict, order: number): undefined {
+    if (typeof verdict === 'object') this.copies.keep(key, snapshot, verdict.trust, order, this.clock.now())
   }
 
   private forget(keys: TableKey[]): void {

@@ -1,5 +1,5 @@
 import { CLOCK_TOLERANCE_MS, FENCE_MS, LEASE_MS, SHORTEST_MEMORY_MS } from '../limits.js'
-import { FORMAT, RESULT, START_LENGTH } from '../protocol.js'
+import { FORMAT, FRACTION, RESULT, START_LENGTH } from '../protocol.js'
 
 /**
  * Each operation, once. A hold has the ids of the `first` and `last` lease since the key's last invalidation,
@@ -50,17 +50,26 @@ local function setFence(key, token, till)
   return wasUp
 end
 
--- Where a reader has a window, a tombstone tells the next load when the change was.
-local tombstone, tombstoneTill
-local function removeValue(key)
-  if profile.windowMs > 0 and not tombstone then
-    tombstone, tombstoneTill = '${FORMAT} - 0 ' .. whole(now) .. ' ', whole(now + profile.windowMs + 1)
+-- Where a reader has a window, a tombstone tells the next load when the change was. A committed change counts as
+-- earlier by the commit window, but does not hide another's that may still be pending.
+local tombstones = {}
+local function removeValue(key, earlierMs)
+  if clock > profile.changedBy then
+    profile.changedBy = clock + 1000000
+    keepProfile(${SHORTEST_MEMORY_MS})
   end
-  texts[key], tills[key], lastChange = tombstone or false, tombstoneTill, clock
+  local changedAt = now - earlierMs
+  if earlierMs > 0 then
+    local start = texts[key] or readOrForeign('GETRANGE', key, '0', '${START_LENGTH - 1}')
+    changedAt = max(changedAt, tonumber(string.match(start, '^${FORMAT} %S+ %d+ (%d+) ') or 0))
+  end
+  tombstones[changedAt] = tombstones[changedAt]
+    or { '${FORMAT} - 0 ' .. whole(changedAt) .. ' ', whole(changedAt + profile.windowMs) }
+  texts[key], tills[key] = changedAt + profile.windowMs > now and tombstones[changedAt][1], tombstones[changedAt][2]
 end
 
-local function invalidate(key)
-  removeValue(key)
+local function invalidate(key, earlierMs)
+  removeValue(key, earlierMs or 0)
   endLeases(key)
   notices[#notices + 1] = sub(key, #HEAD + 1)
 end
@@ -68,7 +77,7 @@ end
 local stamps = {}
 local function storeValue(key, id, text, till)
   if isFull then return ${RESULT.full} end
-  if text == '' then return ${RESULT.done} end
+  if text == '' then return ${RESULT.refused} end
   registerVersion()
   stamps[id] = stamps[id] or '${FORMAT} ' .. epoch .. ' ' .. whole(id) .. ' '
   texts[key], tills[key] = stamps[id] .. text, till
@@ -98,9 +107,23 @@ local function holdOfLease(key, leaseEpoch, id)
   return isValid and leaseEpoch == epoch and id > max(profile.clearedAt, serverSince) and hold
 end
 
+function operations.abandon(key, leaseEpoch, id, mayRecur)
+  local hold = holdOfLease(key, leaseEpoch, id)
+  if not hold or id ~= hold.last then return end
+  if hold.first == id and not hold.isAwaited then return endLeases(key) end
+  hold = editHold(key)
+  hold.busyUntil, hold.followsFailure = 0, mayRecur or hold.followsFailure
+  wake(key, hold)
+end
+
+-- Without a text, it only checks the lease.
 function operations.commit(key, leaseEpoch, id, till)
   local hold, text = holdOfLease(key, leaseEpoch, id), takeText()
   if not hold then return ${RESULT.refused} end
+  if text == '' then
+    operations.abandon(key, leaseEpoch, id, true)
+    return ${RESULT.done}
+  end
   if id == hold.last then
     endLeases(key)
   else
@@ -112,15 +135,6 @@ function operations.commit(key, leaseEpoch, id, till)
   return storeValue(key, id, text, till)
 end
 
-function operations.abandon(key, leaseEpoch, id, hasFailed)
-  local hold = holdOfLease(key, leaseEpoch, id)
-  if not hold or id ~= hold.last then return end
-  if hold.first == id and not hold.isAwaited then return endLeases(key) end
-  hold = editHold(key)
-  hold.busyUntil, hold.followsFailure = 0, hasFailed or hold.followsFailure
-  wake(key, hold)
-end
-
 function operations.renew(key, leaseEpoch, id)
   if not holdOfLease(key, leaseEpoch, id) then return end
   registerVersion()
@@ -128,7 +142,7 @@ function operations.renew(key, leaseEpoch, id)
   hold.till, hold.busyUntil = max(hold.till, now + holdMs), now + ${LEASE_MS}
 end
 
-operations.invalidate = invalidate
+function operations.invalidate(key) invalidate(key) end
 
 -- Past its deadline the caller may have given up, and another's newer write may have come between.
 -- If the clock has stepped back since the caller read it, the value's date lies in the future.
@@ -140,29 +154,49 @@ function operations.set(key, deadline, till)
 end
 
 -- Also renews a fence, and raises one again that was lost.
-function operations.fence(key, token, wantsLease)
+function operations.fence(key, token, earlierMs, wantsLease)
   local isAlone = not (isFenced(key) or (isStrong and now < fencedUntil))
   if setFence(key, token, now + ${FENCE_MS}) then return end
-  invalidate(key)
+  invalidate(key, earlierMs)
   if not (wantsLease and isAlone) then return end
   grantLease(key)
   return ${RESULT.done}
 end
 
 -- While the fence stood, nobody could cache anything, so there is nothing new to announce.
-function operations.lift(key, token)
-  if setFence(key, token, nil) then removeValue(key) else invalidate(key) end
+function operations.lift(key, token, earlierMs)
+  if setFence(key, token, nil) then removeValue(key, earlierMs) else invalidate(key, earlierMs) end
 end
 
 function operations.clear()
-  profile.clearedAt, lastClear, lastChange = clock, clock, clock
+  profile.clearedAt, lastClear = clock, clock
   keepProfile(${SHORTEST_MEMORY_MS} + profile.windowMs)
   notices[#notices + 1] = 'c' .. resource
 end
 
-function operations.mark(_, member, tag)
-  marked[#marked + 1] = member
+local pendingMs = 0
+function operations.mark(_, member, tag, stage, commitWindowMs)
+  pendingMs = max(pendingMs, commitWindowMs)
+  marked[member] = marked[member] ~= 'pending' and stage or 'pending'
   notices[#notices + 1] = 't' .. tag
+end
+
+-- A score is the run's number, with the stage as its fraction. A transaction's mark does not hide another's
+-- that may still be pending.
+local function scoredMarks()
+  local scored = {}
+  for member, stage in pairs(marked) do
+    local before = stage ~= 'pending' and tonumber(redis.call('ZMSCORE', MARKS, member)[1] or 0) or 0
+    local isPending = stage == 'pending' or (before % 1 == 0 and before > micros - pendingMs * 1000)
+    scored[#scored + 1] = whole(clock) .. (isPending and '' or stage == 'open' and '${FRACTION.open}' or '${FRACTION.committed}')
+    scored[#scored + 1] = member
+  end
+  return scored
+end
+
+function operations.depend(_, ms)
+  profile.dependantsUntil = max(profile.dependantsUntil, now + ms)
+  keepProfile(ms)
 end
 
 function operations.sync() end
@@ -173,11 +207,11 @@ local function claim(key, refusedValue, refusedLease, mayHaveValue)
   local hold = holds[key]
   if hold and hold.last and hold.busyUntil > now and hold.last > max(refusedLease, profile.clearedAt, serverSince) then
     if not hold.isAwaited then editHold(key).isAwaited = true end
-    return { hold.last, hold.busyUntil - now, hold.followsFailure and 1 or 0 }
+    return { hold.last, math.floor(hold.last / 1000), hold.busyUntil - now, hold.followsFailure and 1 or 0 }
   end
   local start = mayHaveValue and readOrForeign('GETRANGE', key, '0', '${START_LENGTH - 1}') or ''
   local id = start ~= '' and tonumber(string.match(start, '^${FORMAT} ' .. epoch .. ' (%d+) ') or 0)
-  if id and id > profile.clearedAt and id ~= refusedValue then return ${RESULT.stored} end
+  if id and id > max(profile.clearedAt, refusedValue) and id <= clock then return ${RESULT.stored} end
   if isFull then return ${RESULT.full} end
   grantLease(key)
   return start

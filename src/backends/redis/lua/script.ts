@@ -17,7 +17,8 @@ while request[at] do
   if verb == 'claim' then
     claimKeys[#claimKeys + 1], claims[position], results[position] = key, at, ${RESULT.refused}
   else
-    results[position] = operations[verb](key, request[at + 1], request[at + 2], request[at + 3]) or ${RESULT.refused}
+    results[position] = operations[verb](key, request[at + 1], request[at + 2], request[at + 3], request[at + 4])
+      or ${RESULT.refused}
   end
   at = at + 1 + ARITIES[verb]
 end
@@ -39,11 +40,10 @@ end
 
 /** The member that is named after the epoch holds, negated, the number up to which marks may be missing. */
 const MARKS_LUA = `
-if #marked > 0 then
-  local memoryMs, scored = max(tagMemoryMs, ${SHORTEST_MEMORY_MS}), {}
-  for i, member in ipairs(marked) do scored[2 * i - 1], scored[2 * i] = whole(clock), member end
+if next(marked) then
+  local memoryMs = max(tagMemoryMs, ${SHORTEST_MEMORY_MS})
   redis.call('ZADD', MARKS, 'NX', whole(-lastTag), epoch)
-  redis.call('ZADD', MARKS, unpack(scored))
+  redis.call('ZADD', MARKS, unpack(scoredMarks()))
   redis.call('PEXPIRE', MARKS, whole(memoryMs))
   local outdated = redis.call('ZRANGE', MARKS, '1', whole(micros - memoryMs * 1000), 'BYSCORE', 'LIMIT', '0', '256')
   local excess = max(#outdated, redis.call('ZCARD', MARKS) - 1 - ${MAX_MARKS})
@@ -99,7 +99,7 @@ if isChanged or isHeadChanged or isProfileChanged then
   end
 
   if isHeadChanged then head = string.format('${FORMAT} %s %d %d %d ', epoch, seq, lastClear, lastTag) end
-  local record = cmsgpack.pack(head, epoch, clock, seq, lastClear, lastTag, lastChange, storedServer, serverSince,
+  local record = cmsgpack.pack(head, epoch, clock, seq, lastClear, lastTag, pastLostAt, storedServer, serverSince,
     fencedUntil, keptUntil, tagMemoryMs, sweepAt, sweepCursor)
   if #deleted > 0 then redis.call('HDEL', STATE, unpack(deleted)) end
   redis.call('HSET', STATE, 'partition', record, unpack(saved))
@@ -112,6 +112,7 @@ for other, till in pairs(profile.versions) do
   if other ~= version and till > now then otherVersions[#otherVersions + 1] = other end
 end
 local clearedAt, unknownBefore, sharedWindowMs = profile.clearedAt, profile.unknownBefore, profile.windowMs
+local dependantsMs = max(0, profile.dependantsUntil - now)
 local serverChanges = isNewServer and 1 or 0
 return { ${REPLY_FIELDS.join(', ')} }
 `

@@ -41,7 +41,7 @@ local function prepareToWrite()
   if isFull then redis.call('HDEL', STATE, 'format') end
 end
 
-local isReadable, head, epoch, clock, seq, lastClear, lastTag, lastChange, storedServer, serverSince, fencedUntil,
+local isReadable, head, epoch, clock, seq, lastClear, lastTag, pastLostAt, storedServer, serverSince, fencedUntil,
   keptUntil, tagMemoryMs, sweepAt, sweepCursor = pcall(cmsgpack.unpack, stored[1] or '')
 local isChanged, isExtended, isHeadChanged = false, false, false
 
@@ -55,7 +55,7 @@ if not isIntact or hasSteppedBack or (isNewServer and not keepsEntries) then
   redis.call('UNLINK', STATE, MARKS, LOG)
   isFull, stored, isChanged, isHeadChanged = false, {}, true, true
   epoch, clock = sub(redis.sha1hex(client .. whole(micros)), 1, 10), micros
-  seq, lastClear, lastTag, lastChange = clock, 0, 0, hadPast and clock or 0
+  seq, lastClear, lastTag, pastLostAt = clock, 0, 0, hadPast and clock or 0
   storedServer, serverSince, fencedUntil = server, 0, hadPast and now + ${REFENCE_MS} or 0
   keptUntil, tagMemoryMs, sweepAt, sweepCursor = 0, 0, now + 1000, '0'
 elseif isNewServer then
@@ -79,7 +79,7 @@ for i = 3, #fields do
 end
 
 local profile = stored[2] and readRecord(stored[2])
-  or { till = 0, clearedAt = 0, windowMs = 0, unknownBefore = 0, versions = {} }
+  or { till = 0, clearedAt = 0, windowMs = 0, unknownBefore = 0, changedBy = 0, dependantsUntil = 0, versions = {} }
 local isProfileChanged = false
 
 -- The head and the state must outlive all that they vouch for. A quarter more spares most runs this step.
@@ -92,12 +92,15 @@ local function keepProfile(ms)
   keepPartition(ms)
 end
 
+-- No key of the resource has changed since this.
+local function lastChange() return max(pastLostAt, math.min(profile.changedBy, clock)) end
+
 -- Tells every invalidator that this version has values or leases.
 local function registerVersion()
   if (profile.versions[version] or 0) >= now + lifeMs then return end
   -- Invalidators left no tombstones for a version that they did not know of.
   local isUnknown = (profile.versions[version] or 0) <= now
-  if isUnknown and (version ~= '' or next(profile.versions)) then profile.unknownBefore = lastChange end
+  if isUnknown and (version ~= '' or next(profile.versions)) then profile.unknownBefore = lastChange() end
   local live, count = {}, 1
   for other, till in pairs(profile.versions) do
     if till > now and other ~= version then live[other], count = till, count + 1 end
@@ -113,7 +116,7 @@ end
 keepPartition(${SHORTEST_MEMORY_MS})
 -- Until now, invalidators have not kept the times of changes for this long.
 if windowMs > profile.windowMs then
-  profile.windowMs, profile.unknownBefore = windowMs, lastChange
+  profile.windowMs, profile.unknownBefore = windowMs, lastChange()
   keepProfile(${SHORTEST_MEMORY_MS} + windowMs)
 end
 if hasTags and lifeMs + windowMs > tagMemoryMs then tagMemoryMs, isChanged = lifeMs + windowMs, true end

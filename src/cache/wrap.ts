@@ -1,0 +1,100 @@
+import { codeTag } from '../backends/tags.js'
+import { OptionError } from '../errors.js'
+import { checkFunction, checkOptionNames, describeKind } from '../options.js'
+import type { WrapOptions } from './options.js'
+import type { CachedResource } from './resource.js'
+import type { AnyResourceOptions, Internals } from './settings/resource.js'
+import { codeOf, isInDevelopment } from './singleton.js'
+import type { LoadContext, ReadOptions } from './types.js'
+
+type AnyWrapOptions = WrapOptions<unknown, boolean>
+
+/** One call of `wrap`, as the argument of the resource behind it. */
+interface Call {
+  readonly key: unknown
+  readonly load: (context: LoadContext) => unknown
+  readonly tags: readonly string[]
+  readonly ttl: AnyWrapOptions['ttl']
+}
+
+/** The options that make a declaration. The others belong to the call. */
+const DECLARED = [
+  'maxStaleness',
+  'staleIfError',
+  'lag',
+  'jitter',
+  'refreshAhead',
+  'loadTimeout',
+  'copy',
+  'ttl',
+] as const
+const OPTION_NAMES = [...DECLARED, 'tags', 'signal', 'track'] satisfies (keyof AnyWrapOptions)[]
+/** Programs have a few sets of options. One that computes them gets its declarations made again. */
+const MAX_DECLARATIONS = 1000
+const NO_TAGS: readonly string[] = []
+
+const INTERNALS: Internals = { keyPart: (call) => (call as Call).key, hasTagsByCall: true }
+const load = (call: unknown, context: LoadContext) => (call as Call).load.call(undefined, context)
+const tags = (call: unknown) => (call as Call).tags
+const ttlOf = (value: unknown, call: unknown) => ((call as Call).ttl as (value: unknown) => never)(value)
+
+/** Equal options have equal names. The usual call, with only a `maxStaleness`, builds no new string. */
+function nameOf(options: AnyWrapOptions): string {
+  let name = ''
+  for (const option of DECLARED) {
+    const value = options[option]
+    if (option === 'maxStaleness' && typeof value === 'string') name = value
+    else if (value !== undefined)
+      name += `\n${option} ${typeof value === 'function' ? '' : JSON.stringify(value)}`
+  }
+  return name
+}
+
+/** `cache.wrap`: each set of options is a declaration of one resource, and all share its entries. */
+export class Wraps {
+  private readonly declarations = new Map<string, CachedResource>()
+
+  constructor(
+    private readonly declare: (options: AnyResourceOptions, internals: Internals) => CachedResource,
+    private readonly isSingleton: boolean,
+  ) {}
+
+  wrap(key: unknown, loader: Call['load'], options: AnyWrapOptions): Promise<unknown> {
+    checkFunction('cache.wrap: the second argument', loader)
+    checkOptionNames('cache.wrap', options, OPTION_NAMES)
+    const { tags: given = NO_TAGS, ttl, signal, track } = options
+    if (!Array.isArray(given))
+      throw new OptionError(`cache.wrap: tags must be an array, got ${describeKind(given)}.`)
+    // A module that calls `wrap` may be saved without the cache's own being evaluated again.
+    const own = this.isSingleton && isInDevelopment() ? [...given, codeTag(codeOf([loader]))] : given
+    const call: Call = { key, load: loader, tags: own, ttl }
+    const readOptions: ReadOptions | undefined =
+      signal === undefined && track === undefined ? undefined : { signal, track }
+    return this.declarationFor(options).get(call, readOptions)
+  }
+
+  invalidate(key: unknown): Promise<void> {
+    const [any = this.declarationFor({ maxStaleness: '1m' })] = this.declarations.values()
+    return any.invalidate({ key })
+  }
+
+  private declarationFor(options: AnyWrapOptions): CachedResource {
+    const name = nameOf(options)
+    let resource = this.declarations.get(name)
+    if (resource === undefined) {
+      const declared = Object.fromEntries(DECLARED.map((option) => [option, options[option]]))
+      if (typeof options.ttl === 'object' && options.ttl !== null && 'strategy' in options.ttl) {
+        throw new OptionError(
+          'cache.wrap: a TTL strategy needs a resource. Use cache.resource or cache.memoize.',
+        )
+      }
+      resource = this.declare(
+        { ...declared, ...(typeof options.ttl === 'function' && { ttl: ttlOf }), load, tags },
+        INTERNALS,
+      )
+      if (this.declarations.size >= MAX_DECLARATIONS) this.declarations.clear()
+      this.declarations.set(name, resource)
+    }
+    return resource
+  }
+}
