@@ -13,6 +13,7 @@ const run = promisify(execFile)
 const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'stalebound', 'debian')
 const osRelease = existsSync('/etc/os-release') ? readFileSync('/etc/os-release', 'utf8') : ''
 export const isDebian = /^ID=debian$/m.test(osRelease)
+export const codename = /^VERSION_CODENAME=(\w+)/m.exec(osRelease)?.[1] ?? 'unknown'
 
 /** Test workers ask at the same time. The kernel frees the lock if its holder dies. */
 async function whileLocked(path: string, work: () => Promise<void>): Promise<void> {
@@ -88,7 +89,7 @@ export function unpacked(suite: string, packages: string[]): Promise<string> {
  * Its programs run with `libraryFolders` as LD_LIBRARY_PATH, and may start themselves again.
  */
 export function unpackedForHost(packages: string[]): Promise<string> {
-  return cached(`host-${/^VERSION_CODENAME=(\w+)/m.exec(osRelease)?.[1]}`, packages, async (aptGet, work) => {
+  return cached(`host-${codename}`, packages, async (aptGet, work) => {
     await copyFile('/var/lib/dpkg/status', join(work, 'status'))
     await aptGet('update')
     await aptGet('install', '--download-only', '--reinstall', '--no-install-recommends', ...packages)
