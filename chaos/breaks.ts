@@ -37,6 +37,27 @@ export const BREAKS: readonly Break[] = [
     find: 'if isFenced(key) or (isStrong and now < fencedUntil) then',
     replace: 'if false then',
   },
+  {
+    name: 'Dependency marks',
+    rule: 'dependency',
+    file: 'src/backends/redis/dependants.ts',
+    find: "await this.namespace.everywhere(NO_SUBJECT, markStep(tag, 'committed', 0))",
+    replace: '',
+  },
+  {
+    name: 'Commit window',
+    rule: 'window',
+    file: 'src/cache/snapshots.ts',
+    find: 'snapshot.windowMs = origin.windowMs',
+    replace: 'snapshot.windowMs = 0',
+  },
+  {
+    name: 'Storing in a transaction',
+    rule: 'transaction',
+    file: 'src/cache/write/writer.ts',
+    find: ' && scopes.current()?.transaction === undefined',
+    replace: '',
+  },
 ]
 
 /** Throws unless the text to break is there exactly once, so that a refactoring cannot void the proof. */

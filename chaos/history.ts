@@ -28,6 +28,10 @@ export interface Row {
   readonly writtenBy?: string
   /** The id of the `set` that stored it. */
   readonly setBy?: string
+  /** The row that its loader got from another resource's `get`. */
+  readonly inner?: Row
+  /** The id of the transaction in which it was read or made, so that it may be uncommitted. */
+  readonly seenIn?: string
 }
 
 /** An operation took effect between `start`, read before the call, and `end`, read after it. */
@@ -50,6 +54,8 @@ export interface Read extends Call {
   /** The call's own `maxStaleness`. */
   readonly tightMs?: number | undefined
   readonly entry?: { readonly source: string; readonly stale: boolean; readonly ageMs: number }
+  /** The transaction that made the call, and the `resource:key` that it had changed by then. */
+  readonly inside?: { readonly id: string; readonly changed: string } | undefined
 }
 
 /** An `invalidate`, `invalidateTag`, `clear`, `set` or write that resolved. */
@@ -65,11 +71,13 @@ export interface Invalidation extends Call {
   readonly calledAt?: number
 }
 
-/** The source changed at `end`, within a write to a strong resource that was called at `start`. */
+/** The source changed at `end`, for a write or an invalidation that was called at `start`. */
 export interface Commit extends Call {
   readonly kind: 'commit'
   readonly targets: readonly string[]
   readonly id: string
+  /** Set if the call had resolved by then, so that only the commit window covers the change. */
+  readonly resolvedAt?: number
 }
 
 /** A read at `start` led to a load at `end`, of a key that nothing invalidates. */
@@ -119,7 +127,15 @@ export interface Hold extends Call {
 
 export interface Failure extends Call {
   readonly kind: 'failure'
-  readonly operation: 'read' | 'write' | 'strong-write' | 'session' | 'keyspace' | 'limit' | 'lock'
+  readonly operation:
+    | 'read'
+    | 'write'
+    | 'strong-write'
+    | 'transaction'
+    | 'session'
+    | 'keyspace'
+    | 'limit'
+    | 'lock'
   readonly code: string
   readonly message?: string | undefined
 }

@@ -26,6 +26,7 @@ const options = program
 const [originSeconds] = process.hrtime()
 const now = historyClock(originSeconds)
 const faults: Counts = {}
+const clients: Counts = {}
 const stop = new AbortController()
 const shown: { rule: string; at: number }[] = []
 
@@ -44,6 +45,7 @@ function onFault(name: string, victim: string): void {
   if (options.verbose) console.log(`${now()} ${victim}: ${name}`)
 }
 
+const onProcess = (client: string) => count(clients, client)
 const format = (number: number) => number.toLocaleString('en-US')
 const total = (counts: Counts) => Object.values(counts).reduce((sum, number) => sum + number, 0)
 
@@ -55,13 +57,14 @@ function summary(): string {
 const dice = new Dice(options.seed)
 for (const kind of options.topology) {
   if (stop.signal.aborted) break
-  const run = { dice: dice.fork(), checker, originSeconds, signal: stop.signal, onFault }
+  const run = { dice: dice.fork(), checker, originSeconds, signal: stop.signal, onFault, onProcess }
   await Round.play(run, kind, options.seconds / options.topology.length)
   console.log(`After ${kind}: ${summary()}`)
 }
 
 const { checked, excused, violated } = checker.verdicts
 for (const [title, counts] of Object.entries({
+  Processes: clients,
   Faults: faults,
   Checked: checked,
   Excused: excused,

@@ -24,6 +24,7 @@ export interface Run {
   /** Ends the faults early. */
   readonly signal: AbortSignal
   onFault(name: string, victim: string): void
+  onProcess(client: ClientName): void
 }
 
 /** The servers never fail over by themselves, so that the history knows of every failover. */
@@ -70,6 +71,7 @@ export class Round {
 
   nextProcess() {
     const client = this.nextClient()
+    this.run.onProcess(client)
     const by = `${this.server.kind}-${++this.processes}-${client}`
     return { by, client, seed: this.processDice.between(0, 2 ** 31), originSeconds: this.run.originSeconds }
   }

@@ -5,6 +5,8 @@ export interface ResourceTerms {
   readonly lagMs?: number
   readonly staleIfErrorMs?: number
   readonly isStrong?: boolean
+  /** If not `COMMIT_WINDOW_MS`. */
+  readonly commitWindowMs?: number
 }
 
 const resources = {
@@ -16,7 +18,14 @@ const resources = {
   fallback: { maxStalenessMs: 600, staleIfErrorMs: 800 },
   heat: { maxStalenessMs: 1500 },
   learned: { maxStalenessMs: 1500 },
-  strong: { maxStalenessMs: 3000, isStrong: true },
+  batched: { maxStalenessMs: 2000 },
+  built: { maxStalenessMs: 2500 },
+  // It is written so often that a window would keep it uncached, and hide a broken fence.
+  strong: { maxStalenessMs: 3000, isStrong: true, commitWindowMs: 0 },
+  wrapped: { maxStalenessMs: 1500 },
+  memoized: { maxStalenessMs: 1500 },
+  ledger: { maxStalenessMs: 3000 },
+  vault: { maxStalenessMs: 3000, isStrong: true },
 }
 
 export type ResourceName = keyof typeof resources
@@ -24,6 +33,7 @@ export const RESOURCES: Record<ResourceName, ResourceTerms> = resources
 
 /** Far below the budgets, or the bound would hide a near copy that is trusted for too long. */
 export const INVALIDATION_LAG_MS = 250
+export const COMMIT_WINDOW_MS = 300
 export const SESSION = { idleMs: 400, absoluteMs: 1200 }
 export const LIMIT = { limit: 4, perMs: 500 }
 export const LOCK_TTL_MS = 300

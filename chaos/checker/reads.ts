@@ -1,10 +1,18 @@
 import { type Commit, type Invalidation, MS, type Read, type Row } from '../history.js'
-import { INVALIDATION_LAG_MS, RESOURCES } from '../terms.js'
+import { COMMIT_WINDOW_MS, INVALIDATION_LAG_MS, RESOURCES } from '../terms.js'
 import { Recent } from './recent.js'
 import { DATA_LOSS, inMs, ROUNDING, type Verdicts } from './verdicts.js'
 
 /** A writer whose `change` commits later than this after the call has stalled, and may have lost its fence. */
 const STALL = 5000 * MS
+
+/** The names under which a row's faults are reported. */
+type Rules = Record<'bound' | 'invalidation', string>
+const OWN: Rules = { bound: 'bound', invalidation: 'invalidation' }
+const INNER: Rules = { bound: 'dependency', invalidation: 'dependency' }
+
+const targetOf = ({ resource, key }: Row) => `${resource}:${key}`
+const windowOf = ({ resource }: Row) => (RESOURCES[resource].commitWindowMs ?? COMMIT_WINDOW_MS) * MS
 
 /** Holds each value read to the bound, to the invalidations before it and, if strong, to the source. */
 export class ReadRules {
@@ -33,6 +41,13 @@ export class ReadRules {
   }
 
   private checkRow(read: Read, row: Row): void {
+    this.checkIsolation(read, row)
+    this.checkValue(read, row, OWN)
+    if (row.inner) this.checkValue(read, row.inner, INNER)
+  }
+
+  /** An inner row is held to its own resource's terms, as if the caller had read it. */
+  private checkValue(read: Read, row: Row, rules: Rules): void {
     let { version, asOf = version } = row
     if (row.setBy) {
       // A set has no load. It is as old as the call, and may take effect at any time until it resolves.
@@ -41,46 +56,54 @@ export class ReadRules {
       asOf = set.calledAt ?? set.end
       version = set.end
     }
-    const target = `${read.resource}:${row.key}`
-    this.checkBound(read, read.start - asOf)
-    this.verdicts.applied('invalidation')
-    this.checkInvalidations(read, row, target, version)
-    this.checkInvalidations(read, row, read.resource, version)
-    if (row.tag) this.checkInvalidations(read, row, `#${row.tag}`, row.tagVersion ?? version)
-    if (RESOURCES[read.resource].isStrong) this.checkCommits(read, row, target)
+    const target = targetOf(row)
+    const { invalidation } = rules
+    // The call's own budget and its entry's age are the outer value's.
+    this.checkBound(rules.bound, read, row, read.start - asOf, rules === OWN ? read : {})
+    this.verdicts.applied(invalidation)
+    this.checkInvalidations(invalidation, read, row, target, version)
+    this.checkInvalidations(invalidation, read, row, row.resource, version)
+    if (row.tag) this.checkInvalidations(invalidation, read, row, `#${row.tag}`, row.tagVersion ?? version)
+    if (RESOURCES[row.resource].isStrong) this.checkCommits(read, row, target)
+    else this.checkWindow(read, row, target)
   }
 
-  private checkBound(read: Read, age: number): void {
-    const { maxStalenessMs, lagMs = 0, staleIfErrorMs = 0 } = RESOURCES[read.resource]
-    const { tightMs, entry } = read
-    const graceMs = entry?.stale && tightMs === undefined ? staleIfErrorMs : 0
-    const allowed = (Math.min(maxStalenessMs, tightMs ?? Infinity) - lagMs + graceMs) * MS
-    this.verdicts.applied('bound')
-    if (age > allowed + ROUNDING) {
-      this.verdicts.broken('bound', `The value was ${inMs(age)} old, and ${inMs(allowed)} is allowed.`, [
-        read,
-      ])
-    } else if (entry && age > entry.ageMs * MS + ROUNDING) {
-      this.verdicts.broken('bound', `The value was ${inMs(age)} old, more than its entry says.`, [read])
+  private checkIsolation(read: Read, row: Row): void {
+    const { inside } = read
+    for (const part of row.inner ? [row, row.inner] : [row]) {
+      if (inside || part.seenIn) this.verdicts.applied('transaction')
+      if (part.seenIn && part.seenIn !== inside?.id)
+        this.verdicts.broken('transaction', `A row from inside ${part.seenIn} was served outside it.`, [read])
+      else if (inside?.changed === targetOf(part) && !part.seenIn)
+        this.verdicts.broken('transaction', `${inside.id} did not see its own change.`, [read])
     }
   }
 
-  private checkInvalidations(read: Read, row: Row, target: string, version: number): void {
+  private checkBound(
+    rule: string,
+    read: Read,
+    row: Row,
+    age: number,
+    { tightMs, entry }: Partial<Read>,
+  ): void {
+    const { maxStalenessMs, lagMs = 0, staleIfErrorMs = 0 } = RESOURCES[row.resource]
+    const graceMs = entry?.stale && tightMs === undefined ? staleIfErrorMs : 0
+    const allowed = (Math.min(maxStalenessMs, tightMs ?? Infinity) - lagMs + graceMs) * MS
+    this.verdicts.applied(rule)
+    if (age > allowed + ROUNDING) {
+      this.verdicts.broken(rule, `The value was ${inMs(age)} old, and ${inMs(allowed)} is allowed.`, [read])
+    } else if (entry && age > entry.ageMs * MS + ROUNDING) {
+      this.verdicts.broken(rule, `The value was ${inMs(age)} old, more than its entry says.`, [read])
+    }
+  }
+
+  private checkInvalidations(rule: string, read: Read, row: Row, target: string, version: number): void {
     for (const call of this.invalidations.since(target, version)) {
       if (call.end >= read.start) return
       if (call.cutoff <= version || (row.writtenBy && row.writtenBy === call.id)) continue
-      const late = read.start - call.end
-      const mayBeNear =
-        read.hasNearCopies &&
-        read.by !== call.by &&
-        read.entry?.source !== 'redis' &&
-        !RESOURCES[read.resource].isStrong
-      const excuse =
-        mayBeNear && late <= INVALIDATION_LAG_MS * MS + ROUNDING
-          ? 'near copy'
-          : this.verdicts.during(call, ['two primaries'])
-      const message = `A read began ${inMs(late)} after ${call.method} of ${target} resolved, and got an older value.`
-      if (this.verdicts.broken('invalidation', message, [call, read], excuse)) return
+      const excuse = excuseAsCopy(read, call) ?? this.verdicts.during(call, ['two primaries'])
+      const message = `A read began ${inMs(read.start - call.end)} after ${call.method} of ${target} resolved, and got an older value.`
+      if (this.verdicts.broken(rule, message, [call, read], excuse)) return
     }
   }
 
@@ -89,10 +112,36 @@ export class ReadRules {
     for (const commit of this.commits.since(target, row.version + 1)) {
       if (commit.end >= read.start) return
       if (commit.id === row.writtenBy) continue
-      const excuse =
-        commit.end - commit.start > STALL ? 'stalled writer' : this.verdicts.during(commit, DATA_LOSS)
       const message = `A strong read began ${inMs(read.start - commit.end)} after ${target} changed, and missed it.`
-      if (this.verdicts.broken('strong', message, [commit, read], excuse)) return
+      if (this.verdicts.broken('strong', message, [commit, read], this.excuseFor(commit, row))) return
     }
   }
+
+  /** A value that missed a late commit was loaded in the window, and so is kept for only that long. */
+  private checkWindow(read: Read, row: Row, target: string): void {
+    for (const commit of this.commits.since(target, row.version + 1)) {
+      // A load from before the call resolved is the business of the invalidation rule.
+      if (commit.end >= read.start || row.version < (commit.resolvedAt ?? Infinity)) continue
+      this.verdicts.applied('window')
+      const age = read.start - row.version
+      if (age <= windowOf(row) + ROUNDING) continue
+      const message = `A value that missed a late commit of ${target} was served at the age of ${inMs(age)}.`
+      if (this.verdicts.broken('window', message, [commit, read], this.excuseFor(commit, row))) return
+    }
+  }
+
+  /** Why the fence or the window that should have covered a commit may not have. */
+  private excuseFor(commit: Commit, row: Row): string | undefined {
+    const limit = commit.resolvedAt === undefined ? STALL : windowOf(row) - ROUNDING
+    return commit.end - commit.start > limit ? 'stalled writer' : this.verdicts.during(commit, DATA_LOSS)
+  }
+}
+
+/** Another process's near copy may outlive an invalidation briefly, or for longer if it says that it is stale. */
+function excuseAsCopy(read: Read, call: Invalidation): string | undefined {
+  const { hasNearCopies, by, entry, resource, start } = read
+  const { isStrong, staleIfErrorMs } = RESOURCES[resource]
+  if (!hasNearCopies || by === call.by || entry?.source === 'redis' || isStrong) return undefined
+  if (start - call.end <= INVALIDATION_LAG_MS * MS + ROUNDING) return 'near copy'
+  return staleIfErrorMs && entry?.stale && entry.source === 'memory' ? 'stale near copy' : undefined
 }

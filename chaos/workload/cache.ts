@@ -1,15 +1,25 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createCache, type ReadOptions } from 'stalebound'
-import type { Invalidation, Read } from '../history.js'
-import { INVALIDATION_LAG_MS, ms, RESOURCES, type ResourceName } from '../terms.js'
-import { type CachedRow, declareResources, type Resources, readRow, TAGS } from './resources.js'
+import { COMMIT_WINDOW_MS, INVALIDATION_LAG_MS, ms, RESOURCES } from '../terms.js'
+import { callSiteActions } from './call-sites.js'
+import { Calls, KEYS, targetsOf, WRITTEN_KEYS } from './calls.js'
+import { type DeclaredName, declareResources, type Resources, readRow, TAGS } from './resources.js'
 import type { Source } from './source.js'
 import { type Action, errorWithCode, type Stage } from './stage.js'
+import { Transactions } from './transactions.js'
 
-const KEYS = 32
-/** The other keys are never written, so that their values live until the bound. */
-const WRITTEN_KEYS = 20
-const BOUNDED = (Object.keys(RESOURCES) as ResourceName[]).filter((name) => name !== 'strong')
+const BOUNDED = [
+  'plain',
+  'brief',
+  'tagged',
+  'nested',
+  'lagged',
+  'fallback',
+  'heat',
+  'learned',
+  'batched',
+  'built',
+] as const
 /** Only an entry says whether it is stale, so this resource is read by `getEntry` alone. */
 const NEVER_STALE = BOUNDED.filter((name) => name !== 'fallback')
 /** A set has no load start for `context.read` to pass on. */
@@ -19,15 +29,21 @@ const SETTABLE = BOUNDED.filter((name) => name !== 'tagged')
 export class CacheWorkload {
   readonly cache
   private readonly resources: Resources
-  private writes = 0
+  private readonly calls: Calls
 
   constructor(
     private readonly stage: Stage,
-    source: Source,
+    private readonly source: Source,
   ) {
     const { store, hasNearCopies } = stage
     const near = hasNearCopies ? { maxInvalidationLag: ms(INVALIDATION_LAG_MS) } : { near: false }
-    this.cache = createCache({ store, namespace: 'chaos', ...(store.kind === 'redis' && near) })
+    this.cache = createCache({
+      store,
+      namespace: 'chaos',
+      commitWindow: ms(COMMIT_WINDOW_MS),
+      ...(store.kind === 'redis' && near),
+    })
+    this.calls = new Calls(stage)
     this.resources = declareResources(this.cache, stage, source)
   }
 
@@ -51,81 +67,92 @@ export class CacheWorkload {
       { operation: 'write', weight: 0.3, run: () => this.clear(any()) },
       { operation: 'strong-write', weight: 8, run: () => this.write('strong') },
       { operation: 'strong-write', weight: 4, run: () => this.writeThrough('strong') },
+      { operation: 'read', weight: 20 + 0.02 * readWeight, run: () => this.getEntry('ledger') },
+      { operation: 'read', weight: 100, run: () => this.getEntry('vault') },
+      ...callSiteActions(this.cache, this.stage, this.source, this.calls, readWeight),
+      ...new Transactions(this.cache, this.resources, this.stage, this.calls).actions(),
     ]
   }
 
-  async clear(name: ResourceName): Promise<void> {
+  async clear(name: DeclaredName): Promise<void> {
     const start = this.stage.now()
     await this.resources[name].clear()
-    this.resolved({ method: 'clear', targets: [name], start, cutoff: start })
+    this.calls.resolved({ method: 'clear', targets: [name], start, cutoff: start })
   }
 
-  private async get(name: ResourceName, options?: ReadOptions): Promise<void> {
-    const key = this.key(KEYS)
+  private async get(name: DeclaredName, options?: ReadOptions): Promise<void> {
+    const key = this.calls.key(KEYS)
     const start = this.stage.now()
-    this.answered(name, start, [key], [await this.resources[name].get(key, options)])
+    this.calls.answered(name, start, [key], [await this.resources[name].get(key, options)])
   }
 
-  private async getEntry(name: ResourceName, tightMs?: number): Promise<void> {
-    const key = this.key(KEYS)
+  private async getEntry(name: DeclaredName, tightMs?: number): Promise<void> {
+    const key = this.calls.key(KEYS)
     const options = tightMs === undefined ? undefined : { maxStaleness: ms(tightMs) }
     const start = this.stage.now()
     const { value, source, stale, ageMs } = await this.resources[name].getEntry(key, options)
-    this.answered(name, start, [key], [value], { source, stale, ageMs }, tightMs)
+    this.calls.answered(name, start, [key], [value], { source, stale, ageMs }, tightMs)
   }
 
-  private async getMany(name: ResourceName): Promise<void> {
-    const keys = this.keys(KEYS, 12)
+  private async getMany(name: DeclaredName): Promise<void> {
+    const keys = this.calls.keys(KEYS, 12)
     const start = this.stage.now()
-    this.answered(name, start, keys, await this.resources[name].getMany(keys))
+    this.calls.answered(name, start, keys, await this.resources[name].getMany(keys))
   }
 
-  private getTightly(name: ResourceName): Promise<void> {
+  private getTightly(name: DeclaredName): Promise<void> {
     const { maxStalenessMs, lagMs = 0 } = RESOURCES[name]
     return this.getEntry(name, this.stage.dice.between(lagMs + 20, maxStalenessMs))
   }
 
-  private getImpatiently(name: ResourceName): Promise<void> {
+  private getImpatiently(name: DeclaredName): Promise<void> {
     const controller = new AbortController()
     setTimeout(() => controller.abort(errorWithCode('CALLER_LEFT')), this.stage.dice.between(0, 10))
     return this.get(name, { signal: controller.signal })
   }
 
-  private async invalidate(name: ResourceName): Promise<void> {
+  private async invalidate(name: DeclaredName): Promise<void> {
     const resource = this.resources[name]
-    const keys = this.keys(WRITTEN_KEYS, 3)
+    const keys = this.calls.keys(WRITTEN_KEYS, 3)
     const start = this.stage.now()
     await (keys.length === 1 ? resource.invalidate(keys[0] as number) : resource.invalidateMany(keys))
-    this.resolved({ method: 'invalidate', targets: targetsOf(name, keys), start, cutoff: start })
+    this.calls.resolved({ method: 'invalidate', targets: targetsOf(name, keys), start, cutoff: start })
   }
 
   private async invalidateTag(): Promise<void> {
-    const tag = `t${this.key(TAGS)}`
+    const tag = `t${this.calls.key(TAGS)}`
     const start = this.stage.now()
     await this.cache.invalidateTag(tag)
-    this.resolved({ method: 'invalidateTag', targets: [`#${tag}`], start, cutoff: start })
+    this.calls.resolved({ method: 'invalidateTag', targets: [`#${tag}`], start, cutoff: start })
   }
 
-  private async set(name: ResourceName): Promise<void> {
-    const key = this.key(WRITTEN_KEYS)
-    const id = this.newId()
+  private async set(name: DeclaredName): Promise<void> {
+    const key = this.calls.key(WRITTEN_KEYS)
+    const id = this.calls.newId()
     const start = this.stage.now()
     const done = this.resources[name].set(key, { ...readRow(this.stage, name, key), setBy: id })
     const calledAt = this.stage.now()
     await done
-    this.resolved({ method: 'set', targets: targetsOf(name, [key]), start, cutoff: start, id, calledAt })
+    this.calls.resolved({
+      method: 'set',
+      targets: targetsOf(name, [key]),
+      start,
+      cutoff: start,
+      id,
+      calledAt,
+    })
   }
 
-  private write(name: ResourceName): Promise<void> {
+  private write(name: DeclaredName): Promise<void> {
     const resource = this.resources[name]
-    const keys = this.keys(WRITTEN_KEYS, 3)
+    const keys = this.calls.keys(WRITTEN_KEYS, 3)
     return this.change('write', name, keys, (commit) =>
       keys.length === 1 ? resource.write(keys[0] as number, commit) : resource.writeMany(keys, commit),
     )
   }
 
-  private writeThrough(name: ResourceName): Promise<void> {
-    const key = this.key(WRITTEN_KEYS)
+  private writeThrough(name: DeclaredName): Promise<void> {
+    const key = this.calls.key(WRITTEN_KEYS)
     return this.change('writeThrough', name, [key], (commit, id) =>
       this.resources[name].writeThrough(key, async () => {
         const row = { ...readRow(this.stage, name, key), writtenBy: id }
@@ -138,13 +165,13 @@ export class CacheWorkload {
   /** The source changes in the middle of `commit`, with time on both sides for reads to slip in. */
   private async change(
     method: string,
-    name: ResourceName,
+    name: DeclaredName,
     keys: number[],
     call: (commit: () => Promise<void>, id: string) => Promise<unknown>,
   ): Promise<void> {
     const { by, dice, now, record } = this.stage
     const targets = targetsOf(name, keys)
-    const id = this.newId()
+    const id = this.calls.newId()
     const start = now()
     let cutoff = start
     await call(async () => {
@@ -154,51 +181,6 @@ export class CacheWorkload {
       if (dice.chance(0.03)) throw errorWithCode('SOURCE_FAILED')
       cutoff = now()
     }, id)
-    this.resolved({ method, targets, start, cutoff, id })
-  }
-
-  private answered(
-    resource: ResourceName,
-    start: number,
-    keys: number[],
-    rows: readonly CachedRow[],
-    entry?: Read['entry'],
-    tightMs?: number,
-  ): void {
-    const { by, hasNearCopies, now, record } = this.stage
-    const end = now()
-    record({ kind: 'read', by, resource, keys, rows, hasNearCopies, entry, tightMs, start, end })
-    // The history is JSON, so types are compared here.
-    if (
-      resource === 'lagged' &&
-      !rows.every(({ date, version }) => date instanceof Date && +date === version)
-    ) {
-      record({
-        kind: 'mishap',
-        rule: 'value',
-        by,
-        detail: `A date did not survive: ${JSON.stringify(rows)}`,
-        end,
-      })
-    }
-  }
-
-  private resolved(call: Omit<Invalidation, 'kind' | 'by' | 'end'>): void {
-    const { by, now, record } = this.stage
-    record({ kind: 'invalidation', by, ...call, end: now() })
-  }
-
-  private key(range: number): number {
-    return this.stage.firstKey() + this.stage.dice.between(0, range)
-  }
-
-  private keys(range: number, most: number): number[] {
-    return Array.from({ length: this.stage.dice.between(1, most + 1) }, () => this.key(range))
-  }
-
-  private newId(): string {
-    return `${this.stage.by}/${this.writes++}`
+    this.calls.resolved({ method, targets, start, cutoff, id })
   }
 }
-
-const targetsOf = (name: ResourceName, keys: number[]) => keys.map((key) => `${name}:${key}`)

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cache, LoadContext, Resource, ResourceOptions } from 'stalebound'
 import { MS, type Row } from '../history.js'
 import { ms, RESOURCES, type ResourceName } from '../terms.js'
-import type { Source } from './source.js'
+import { openTransaction, type Source } from './source.js'
 import type { Stage } from './stage.js'
 
 export const TAGS = 12
@@ -10,10 +10,14 @@ const AGED_MS = 60
 
 /** A row as it is cached. The date shows whether types survive each tier. */
 export type CachedRow = Row & { readonly date?: Date }
-export type Resources = Record<ResourceName, Resource<number, CachedRow>>
+export type DeclaredName = Exclude<ResourceName, 'wrapped' | 'memoized'>
+export type Resources = Record<DeclaredName, Resource<number, CachedRow>>
 
 export function readRow(stage: Stage, resource: ResourceName, key: number): CachedRow {
-  const row = { resource, key, version: stage.now() }
+  const inside = openTransaction.getStore()
+  const row = { resource, key, version: stage.now(), ...(inside && { seenIn: inside.id }) }
+  if (resource === 'wrapped') return { ...row, tag: `t${key}` }
+  if (resource === 'ledger') return { ...row, tag: `l${key}` }
   // The tag is not a function of the key, so it is known only after the load.
   if (resource === 'tagged') return { ...row, tag: `t${stage.firstKey() + stage.dice.between(0, TAGS)}` }
   return resource === 'lagged' ? { ...row, date: new Date(row.version) } : row
@@ -21,13 +25,14 @@ export function readRow(stage: Stage, resource: ResourceName, key: number): Cach
 
 export function declareResources(cache: Cache, stage: Stage, source: Source): Resources {
   function declare(name: ResourceName, options: Partial<ResourceOptions<number, CachedRow>> = {}) {
-    const { maxStalenessMs, lagMs, staleIfErrorMs, isStrong } = RESOURCES[name]
+    const { maxStalenessMs, lagMs, staleIfErrorMs, isStrong, commitWindowMs } = RESOURCES[name]
     return cache.resource<number, CachedRow>(name, {
       load: (key, context) => source.deliver(readRow(stage, name, key), context),
       loadTimeout: '800ms',
       ...(lagMs && { lag: ms(lagMs) }),
       ...(staleIfErrorMs && { staleIfError: ms(staleIfErrorMs) }),
       ...(isStrong && { consistency: 'strong' }),
+      ...(commitWindowMs !== undefined && { commitWindow: ms(commitWindowMs) }),
       ...options,
       maxStaleness: ms(maxStalenessMs),
     }) as Resource<number, CachedRow>
@@ -36,10 +41,25 @@ export function declareResources(cache: Cache, stage: Stage, source: Source): Re
   const loadMany = (name: ResourceName) => (keys: number[], context: LoadContext) =>
     source.deliver(new Map(keys.map((key) => [key, readRow(stage, name, key)])), context)
 
-  const tagged = declare('tagged', { tags: (_, { tag }) => (tag ? [tag] : []), loadMany: loadMany('tagged') })
+  const tags = (_: number, { tag }: CachedRow) => (tag ? [tag] : [])
+  const tagged = declare('tagged', { tags, loadMany: loadMany('tagged') })
+  const plain = declare('plain', { loadMany: loadMany('plain') })
+  const batched = declare('batched', { load: undefined, loadMany: loadMany('batched') })
+  const ledger = declare('ledger', { tags })
+  const inners = [ledger, plain, tagged, batched]
   return {
     tagged,
-    plain: declare('plain', { loadMany: loadMany('plain') }),
+    plain,
+    batched,
+    ledger,
+    vault: declare('vault'),
+    built: declare('built', {
+      async load(key, context) {
+        const row = readRow(stage, 'built', key)
+        const inner = await (inners[key % inners.length] as typeof plain).get(key)
+        return source.deliver({ ...row, inner }, context)
+      },
+    }),
     // Nothing shortens this TTL, so values are served right up to the bound.
     brief: declare('brief', {
       jitter: 'off',

@@ -1,7 +1,12 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { LoadContext } from 'stalebound'
 import type { Dice } from '../dice.js'
+import type { Read } from '../history.js'
 import { errorWithCode } from './stage.js'
+
+/** The database transaction that the caller is in, kept as an ORM would keep its connection. */
+export const openTransaction = new AsyncLocalStorage<Read['inside']>()
 
 export type SourceHealth = 'well' | 'slow' | 'failing' | 'hanging'
 
@@ -12,11 +17,11 @@ export class Source {
   constructor(private readonly dice: Dice) {}
 
   /** The data is read first and arrives late, which leaves the most time for it to be overtaken. */
-  async deliver<Data>(data: Data, context: LoadContext): Promise<Data> {
+  async deliver<Data>(data: Data, context?: LoadContext): Promise<Data> {
     const { dice, health } = this
     if (health === 'hanging' && dice.chance(0.5)) {
       // Some loaders heed the signal, and some never settle.
-      await (dice.chance(0.5) ? sleep(60_000, undefined, { signal: context.signal }) : new Promise(() => {}))
+      await (dice.chance(0.5) ? sleep(60_000, undefined, { signal: context?.signal }) : new Promise(() => {}))
     }
     if (health === 'slow') await sleep(dice.between(50, 600))
     else if (dice.chance(0.7)) await sleep(dice.between(0, dice.chance(0.1) ? 120 : 10))

@@ -150,6 +150,82 @@ describe('a strong read', () => {
   })
 })
 
+describe('a near copy that staleIfError serves', () => {
+  const served = (more) =>
+    judge(
+      invalidation(10, 20, { targets: ['fallback:1'] }),
+      read(500, row(0, { resource: 'fallback' }), { hasNearCopies: true, ...more }),
+    )
+
+  it("may outlive another process's invalidation, if it says stale", () => {
+    expect(served(entry({ stale: true }))).toEqual([])
+    expect(served(entry({}))).toEqual(['invalidation'])
+    expect(served(entry({ stale: true, source: 'redis' }))).toEqual(['invalidation'])
+    expect(served({ by: 'writer', ...entry({ stale: true }) })).toEqual(['invalidation'])
+  })
+})
+
+describe('a value built from another', () => {
+  const built = (version, inner) => row(version, { resource: 'built', inner })
+
+  it.each(['plain:1', 'plain', '#t'])('goes with an invalidation of %s', (target) => {
+    const call = invalidation(10, 20, { targets: [target] })
+    expect(judge(call, read(40, built(30, row(9, { tag: 't' }))))).toEqual(['dependency'])
+    expect(judge(call, read(40, built(5, row(11, { tag: 't' }))))).toEqual([])
+  })
+
+  it("ends with the inner one's budget", () => {
+    expect(judge(read(2005, built(1900, row(0)), { tightMs: 200 }))).toEqual([])
+    expect(judge(read(2006, built(1900, row(0))))).toEqual(['dependency'])
+  })
+})
+
+describe('a commit that follows its write', () => {
+  const late = (resource, end) => ({
+    kind: 'commit',
+    targets: [`${resource}:1`],
+    id: 'w',
+    ...at({ start: 0, resolvedAt: 10, end }),
+  })
+  const ledger = (version) => row(version, { resource: 'ledger' })
+
+  it('is missed for no longer than the window', () => {
+    expect(judge(late('ledger', 100), read(355, ledger(50)))).toEqual([])
+    expect(judge(late('ledger', 100), read(356, ledger(50)))).toEqual(['window'])
+    expect(judge(late('ledger', 100), read(900, ledger(101)))).toEqual([])
+    const built = row(200, { resource: 'built', inner: ledger(50) })
+    expect(judge(late('ledger', 100), read(356, built))).toEqual(['window'])
+  })
+
+  it('is never missed by a strong read', () => {
+    expect(judge(late('vault', 100), read(101, row(50, { resource: 'vault' })))).toEqual(['strong'])
+  })
+
+  it('may be missed if it comes after the window, or the record of the window is lost', () => {
+    expect(judge(late('ledger', 301), read(900, ledger(50)))).toEqual([])
+    expect(judge(late('vault', 301), read(900, row(50, { resource: 'vault' })))).toEqual([])
+    expect(judge(...upheaval('eviction', 20, 30), late('ledger', 100), read(900, ledger(50)))).toEqual([])
+  })
+})
+
+describe('a transaction', () => {
+  const inside = (id, changed = 'plain:2') => ({ inside: { id, changed } })
+  const uncommitted = row(0, { seenIn: 'a' })
+
+  it('keeps its rows to itself, whatever the fault', () => {
+    expect(judge(read(1, uncommitted, inside('a')))).toEqual([])
+    expect(judge(read(1, uncommitted, inside('b')))).toEqual(['transaction'])
+    expect(judge(...upheaval('failover', 0, 9), read(1, uncommitted))).toEqual(['transaction'])
+    expect(judge(read(1, row(0, { resource: 'built', inner: uncommitted })))).toEqual(['transaction'])
+  })
+
+  it('sees its own changes', () => {
+    expect(judge(read(1, row(0), inside('a')))).toEqual([])
+    expect(judge(read(1, uncommitted, inside('a', 'plain:1')))).toEqual([])
+    expect(judge(read(1, row(0), inside('a', 'plain:1')))).toEqual(['transaction'])
+  })
+})
+
 describe('any call', () => {
   it.each([row(0, { key: 2 }), row(0, { resource: 'heat' }), undefined])(
     'may not answer with %j',

@@ -1,7 +1,18 @@
 import { Checker } from '../../chaos/checker/checker.js'
 import { MS } from '../../chaos/history.js'
 
-const TIMES = ['start', 'end', 'version', 'asOf', 'tagVersion', 'cutoff', 'calledAt', 'from', 'until']
+const TIMES = [
+  'start',
+  'end',
+  'version',
+  'asOf',
+  'tagVersion',
+  'cutoff',
+  'calledAt',
+  'resolvedAt',
+  'from',
+  'until',
+]
 
 /** Turns the fields that are times from milliseconds into the history's unit. */
 export const at = (fields: object) =>

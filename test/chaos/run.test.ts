@@ -17,7 +17,7 @@ it.concurrent.for(['single', 'cluster', 'sentinel'])(
     const [output, [status]] = await Promise.all([text(run.stdout), once(run, 'close')])
 
     expect(output).toMatch(/\n[1-9][\d,]* operations, [1-9]\d* faults, 0 violations\n$/)
-    for (const rule of ['bound', 'invalidation', 'strong', 'immortal-key'])
+    for (const rule of ['bound', 'invalidation', 'strong', 'dependency', 'transaction', 'immortal-key'])
       expect(output).toMatch(new RegExp(`^Checked:.* ${rule} [1-9]`, 'm'))
     expect(status).toBe(0)
   },
