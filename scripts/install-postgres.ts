@@ -20,7 +20,7 @@ interface Postgres {
 function inTree(root: string): Postgres {
   const versions = join(root, 'usr/lib/postgresql')
   return {
-    bin: join(versions, readdirSync(versions)[0]!, 'bin'),
+    bin: join(versions, readdirSync(versions)[0] as string, 'bin'),
     libraries: libraryFolders(root),
     async shareIn(folder) {
       const filter = (path: string) => !UNUSED.test(path.slice(root.length))
