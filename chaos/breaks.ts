@@ -20,8 +20,8 @@ export const BREAKS: readonly Break[] = [
     name: 'Age from load start',
     rule: 'bound',
     file: 'src/cache/snapshots.ts',
-    find: ': given, origin.since)',
-    replace: ': given, now)',
+    find: '(kept, arg, origin.since)',
+    replace: '(kept, arg, now)',
   },
   {
     name: 'Near-copy trust',

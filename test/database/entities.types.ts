@@ -13,6 +13,6 @@ await repository.save(order)
 export const wrapped: Order = await cache.wrap(1, () => load(1), { maxStaleness: '1m', copy: true })
 export const memoized: Order = await cache.memoize('find', load, { maxStaleness: '1m', copy: true })(1)
 
-const shared = await cache.resource('shared', { maxStaleness: '1m', load }).get(1)
-// @ts-expect-error without copy, an entity is read-only
-shared.status = 'shipped'
+const copy = await cache.resource('typed', { maxStaleness: '1m', copy: true, load }).get(1)
+// @ts-expect-error the entity's types are kept, not widened to any
+copy.status = 7
