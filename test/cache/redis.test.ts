@@ -199,6 +199,20 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     expect((await two.getEntry('a')).ageMs).toBeGreaterThanOrEqual(299)
   })
 
+  test('a step of the wall clock before an inner load does not let the outer value outlive it', async () => {
+    const { caches, a } = setUp({ maxStaleness: '1m' })
+    const realNow = Date.now
+    const now = vi.spyOn(Date, 'now')
+    onTestFinished(() => now.mockRestore())
+    const load = (key: string) => now.mockImplementation(() => realNow() + 20_000) && a.get(key)
+    const [one, two] = caches.map((cache) => cache.resource('page', { maxStaleness: '1h', load }))
+    await one.get('a').then(() => one.get('a'))
+    const { source, remainingMs } = await two.getEntry('a')
+    expect(source).toBe('redis')
+    expect(remainingMs).toBeGreaterThan(45_000)
+    expect(remainingMs).toBeLessThan(61_000)
+  })
+
   test.concurrent.each(Object.keys(drops))('closing finishes a pending %s', async (how) => {
     const parts = setUp({}, { near: false })
     await parts.fill()

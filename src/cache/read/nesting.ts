@@ -120,8 +120,13 @@ export class Nesting {
     const { clock } = outer.runner
     const snapshot = request.snapshot as Snapshot
     const clockOffset = clock === this.clock ? 0 : clock.now() - this.clock.now() - 1
-    // Redis may have dated the value after the wall clock was stepped, and the outer load began before that.
-    const skippedMs = request.source === 'redis' ? (clock.skippedMs ?? 0) - outer.skippedMs : 0
+    // The value may have been dated after the wall clock was stepped, and the outer load began before that.
+    // A date from this process includes the step only as far as it is later than the outer load's.
+    const laterMs = Math.max(0, snapshot.since + snapshot.inheritedMs + clockOffset - outer.startedAt)
+    const skippedMs = Math.min(
+      (clock.skippedMs ?? 0) - outer.skippedMs,
+      request.source === 'redis' ? Infinity : laterMs,
+    )
     const shift = clockOffset - skippedMs
     outer.since = Math.min(outer.since, snapshot.since + shift - this.settings.lagMs + slackMs)
     outer.boundUntil = Math.min(
