@@ -27,7 +27,7 @@ export const BREAKS: readonly Break[] = [
     name: 'Near-copy trust',
     rule: 'invalidation',
     file: 'src/cache/local/copies.ts',
-    find: 'unconfirmedMs >= this.trustMs',
+    find: 'unconfirmedMs >= trustMs',
     replace: 'false',
   },
   {
