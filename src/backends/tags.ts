@@ -18,6 +18,11 @@ export function clearTag(resource: string): string {
   return OWN + resource
 }
 
+/** The resources that a value with these tags was built from. */
+export function resourcesAmong(tags: readonly string[]): string[] {
+  return tags.filter((tag) => tag.lastIndexOf(OWN) === 0).map((tag) => tag.slice(1))
+}
+
 /** The tag of the values that one version of a function loaded. */
 export const codeTag = (fingerprint: number) => `${OWN}${OWN}${fingerprint}`
 

@@ -1,5 +1,6 @@
-import type { Backend, BackendHost, Notice } from '../backends/backend.js'
+import type { Backend, BackendHost, Notice, Shelf } from '../backends/backend.js'
 import { ClosedError } from '../errors.js'
+import { ignore } from '../ignore.js'
 import { warnOf } from '../listeners.js'
 import { RecentChanges } from '../memory/recent-changes.js'
 import { Events } from './events.js'
@@ -26,6 +27,16 @@ import { Writer } from './write/writer.js'
 
 /** Of one name. Each save in development may make another, and the oldest then stop caching. */
 const MAX_NAMESAKES = 8
+
+const UNDECLARED = {
+  version: '',
+  isStrong: false,
+  lifeMs: 0,
+  holdMs: 0,
+  windowMs: 0,
+  commitWindowMs: 0,
+  foundBadEntry: ignore,
+}
 
 /** What the declarations of one name have in common. */
 interface Named {
@@ -64,6 +75,7 @@ export class Engine {
   readonly named = new Map<string, Named>()
   readonly tags: Tags
   private readonly tagChanges: RecentChanges
+  private readonly shelves = new Map<string, Shelf>()
   private readonly backend: Backend
   private readonly host: BackendHost & { commitWindowMs: number }
   isClosed = false
@@ -113,6 +125,7 @@ export class Engine {
       commitWindowMs,
       foundBadEntry,
     })
+    this.shelves.set(name, shelf)
     const expiry = new Expiry(settings, clock, random)
     const snapshots = new Snapshots(settings, backend.storesValues, expiry, meter)
 
@@ -133,7 +146,7 @@ export class Engine {
       answers,
       inBackground,
     )
-    const nesting = new Nesting(settings, clock, shelf, reader, meter)
+    const nesting = new Nesting(settings, clock, this.shelfOf, reader, meter)
     const reads = new Reads(settings, clock, copies, snapshots, lookup, reader, nesting, meter, checkOpen)
     const writer = new Writer(settings, clock, shelf, copies, snapshots, expiry, meter)
     const status = new Status(settings, clock, copies, expiry, meter)
@@ -151,6 +164,13 @@ export class Engine {
     for (const { stores } of this.named.values()) for (const { copies } of stores) copies.close()
     this.tagChanges.recordAll(nextOrder())
     await this.backend.close()
+  }
+
+  /** A stored value may be built from a resource that only other processes declare. */
+  private readonly shelfOf = (name: string): Shelf => {
+    const shelf = this.shelves.get(name) ?? this.backend.openShelf({ ...UNDECLARED, name })
+    this.shelves.set(name, shelf)
+    return shelf
   }
 
   private copiesFor(settings: Settings, { stores, meter }: Named): Copies {

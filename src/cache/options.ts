@@ -83,7 +83,7 @@ export interface ResourceOptions<Arg, Value, Freeze extends boolean = true, Copy
    * Map omits is cached as `undefined`.
    */
   loadMany?: (
-    keys: NoInfer<Arg>[],
+    keys: Arg[],
     context: LoadContext,
   ) => NoInfer<LoadedMany<Arg, Value> | PromiseLike<LoadedMany<Arg, Value>>>
   /** The most keys in one call of `loadMany`. Default: 1,000 without `load`, and no cap with it. */

@@ -1,7 +1,8 @@
 import fc from 'fast-check'
-import { createCache } from 'stalebound'
+import { createCache, memoryStore } from 'stalebound'
 import { ManualClock } from 'stalebound/testing'
 import { expect, test } from 'vitest'
+import { checkLayers, layeredScenario, WINDOW_MS } from './layered-model.js'
 
 const BUDGET_MS = 100
 const key = fc.constantFrom('a', 'b', 'c')
@@ -131,4 +132,33 @@ test('random reads, writes, invalidations, loads and clock steps keep promises 1
     seed: 2027,
     numRuns: Number(process.env.MODEL_RUNS ?? 300),
   })
+})
+
+test('values built from values follow late commits, rollbacks and transactions', async () => {
+  let hits = 0
+  const property = fc.asyncProperty(layeredScenario, async (scenario) => {
+    const clock = new ManualClock(0)
+    const options = {
+      clock,
+      store: memoryStore(),
+      namespace: 'app',
+      commitWindow: { milliseconds: WINDOW_MS },
+    }
+    const { faults, finished } = await checkLayers(scenario, {
+      caches: [createCache(options), createCache(options)],
+      now: () => clock.now(),
+      sleep: (milliseconds) => clock.sleep({ milliseconds }),
+      wait: (milliseconds) => clock.advance({ milliseconds }),
+    })
+    for (let isDone = false; !isDone; )
+      isDone = await Promise.race([finished.then(() => true), clock.advance('1s').then(() => false)])
+    hits += await finished
+    expect(faults).toEqual([])
+  })
+  await fc.assert(property, {
+    seed: 2027,
+    numRuns: Number(process.env.MODEL_RUNS ?? 150),
+    endOnFailure: true,
+  })
+  expect(hits).toBeGreaterThan(300)
 })

@@ -3,6 +3,7 @@ import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { startServer } from '../support/servers.js'
 import { fleetOf } from './fleet.js'
+import { checkLayers, layeredScenario, WINDOW_MS } from './layered-model.js'
 
 const BUDGET_MS = 150
 const LAG_MS = 30
@@ -136,6 +137,34 @@ describe.each(['single', 'cluster'] as const)('two instances on Redis (%s)', (ki
       scenarios.map((each, i) => sleep(i * 60).then(() => check(context, server, each))),
     )
     expect(results.flatMap(({ faults }, i) => faults.map((fault) => `scenario ${i}: ${fault}`))).toEqual([])
+    expect(results.reduce((sum, { hits }) => sum + hits, 0)).toBeGreaterThan(scenarios.length)
+  })
+
+  test('keep values built from values right through late commits and transactions', async (context) => {
+    const scenarios = fc.sample(layeredScenario, {
+      seed: 2027,
+      numRuns: Number(process.env.MODEL_RUNS ?? 20),
+    })
+    const run = async (scenario, i) => {
+      await sleep(i * 100)
+      const { join } = fleetOf(context)
+      const near = i % 2 === 0
+      const options = {
+        commitWindow: `${WINDOW_MS}ms`,
+        ...(near && { near, maxInvalidationLag: `${LAG_MS}ms` }),
+      }
+      const instances = [0, 1].map(() => join(server, {}, options))
+      await Promise.all(instances.map(({ rows }) => rows.invalidate('connect')))
+      const { faults, finished } = await checkLayers(scenario, {
+        caches: instances.map(({ cache }) => cache),
+        now: () => performance.now(),
+        sleep,
+        lagMs: ROUNDING_MS + (near ? LAG_MS : 0),
+      })
+      return { hits: await finished, faults: faults.map((fault) => `scenario ${i}: ${fault}`) }
+    }
+    const results = await Promise.all(scenarios.map(run))
+    expect(results.flatMap(({ faults }) => faults)).toEqual([])
     expect(results.reduce((sum, { hits }) => sum + hits, 0)).toBeGreaterThan(scenarios.length)
   })
 })

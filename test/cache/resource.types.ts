@@ -85,3 +85,61 @@ export async function typesFlowFromLoad(cache: Cache) {
 
   cache.on('hit', (event) => expectTypeOf(event.source).toEqualTypeOf<'memory' | 'redis'>())
 }
+
+class Order {
+  id = 0
+  lines: { price: Money }[] = []
+  total() {
+    return this.lines.length
+  }
+}
+
+export async function typesFlowFromAnyCallSite(cache: Cache) {
+  const options = { maxStaleness: '1s' } as const
+  expectTypeOf(await cache.wrap(['product', 1], async () => product, options)).toEqualTypeOf<Served>()
+  expectTypeOf(await cache.wrap('k', () => product, { ...options, copy: true })).toEqualTypeOf<Product>()
+  await cache.wrap('k', () => product, { ...options, ttl: ({ id }) => (id > 0 ? '1s' : 0) })
+  // @ts-expect-error maxStaleness is required
+  await cache.wrap('k', () => 1, {})
+  // @ts-expect-error a missing key
+  await cache.wrap(undefined, () => 1, options)
+
+  const none = cache.memoize('none', async () => product, options)
+  expectTypeOf(await none()).toEqualTypeOf<Served>()
+  const some = cache.memoize('some', (id: number, _size?: string) => id, {
+    ...options,
+    tags: ([id]) => [id.toFixed()],
+  })
+  expectTypeOf(some).parameters.toEqualTypeOf<[number, (string | undefined)?]>()
+  const rest = cache.memoize('rest', (...ids: number[]) => ids.length, options)
+  expectTypeOf(await rest(1, 2, 3)).toEqualTypeOf<number>()
+  // @ts-expect-error the first argument is a number
+  await some.invalidate('1')
+
+  const loadMany = async (ids: number[]) => new Map(ids.map((id) => [id, product]))
+  const batched = cache.resource('batched', {
+    ...options,
+    loadMany,
+    tags: (id, value) => [id.toFixed(), ...(value?.sizes ?? [])],
+  })
+  expectTypeOf(await batched.get(1)).toEqualTypeOf<Served | undefined>()
+  // @ts-expect-error the key is a number
+  await batched.get('1')
+
+  // @ts-expect-error loadMany gives a Map, not an array
+  cache.resource('array', { ...options, loadMany: (ids: number[]) => ids })
+
+  const worker = cache.resource('worker')
+  await worker.invalidate(1)
+  // @ts-expect-error there is no loader
+  await worker.get(1)
+
+  const orders = cache.resource('order', {
+    ...options,
+    load: async (_id: number) => new Order(),
+    classes: [Order, { class: Money, encode: (money: Money) => money.format(), decode: () => new Money() }],
+    copy: true,
+  })
+  expectTypeOf(await orders.get(1)).toEqualTypeOf<Order>()
+  expectTypeOf(await cache.transaction(async () => product)).toEqualTypeOf<Product>()
+}

@@ -34,6 +34,7 @@ interface Namespace {
   readonly resources: Map<string, SharedResource>
 }
 
+const USUAL_HOLD_MS = 60_000
 const ALWAYS: Trust = { confirmedAt: Infinity, renew() {} }
 const UNCHANGED: Receipt = { trust: ALWAYS, changedAt: -Infinity }
 
@@ -87,6 +88,8 @@ export class MemoryBackend implements Backend {
     private readonly namespace: Namespace,
   ) {
     this.tagChanges = new ChangeTimes(host.clock)
+    // A tag may be invalidated before any resource is declared, as `wrap` does that at its first call.
+    if (host.commitWindowMs > 0) this.tagChanges.keepFor(host.commitWindowMs + USUAL_HOLD_MS)
     namespace.members.add(this)
   }
 

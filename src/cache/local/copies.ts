@@ -135,6 +135,7 @@ export class Copies {
 
   close(): void {
     this.trustMs = 0
+    this.watches.isCutOff = true
     this.drop()
   }
 

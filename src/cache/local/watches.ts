@@ -16,6 +16,8 @@ export class Watch<Flight = unknown> {
 /** The watches of one resource. All who work on a key share one, until it is invalidated. */
 export class Watches {
   private readonly byKey = new KeyIndex<Watch>()
+  /** Once set, invalidations no longer arrive here, so every watch counts as invalidated. */
+  isCutOff = false
 
   find<Flight>(key: TableKey): Watch<Flight> | undefined {
     return this.byKey.get(key) as Watch<Flight> | undefined
@@ -26,7 +28,8 @@ export class Watches {
     let watch = this.find<Flight>(key)
     if (watch === undefined) {
       watch = new Watch(key)
-      this.byKey.set(key, watch)
+      if (this.isCutOff) watch.isInvalidated = true
+      else this.byKey.set(key, watch)
     }
     watch.users++
     return watch

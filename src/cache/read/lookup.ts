@@ -97,9 +97,10 @@ export class Lookup {
   }
 
   /** What `context.previous` gives. */
-  previous({ key, replaces, previous, transaction }: Request): unknown {
-    const isInvalidated = this.copies.watches.find(key) === undefined
-    const held = replaces ?? previous ?? this.copies.find(key, this.clock.now())
+  previous({ key, replaces, previous, transaction, order }: Request): unknown {
+    const { copies } = this
+    const held = replaces ?? previous ?? copies.find(key, this.clock.now())
+    const isInvalidated = copies.watches.find(key) === undefined || copies.haveChanged(held?.tags, order)
     return held && !isInvalidated && !transaction
       ? this.snapshots.handOut(held.value, held.needsHandOut)
       : undefined

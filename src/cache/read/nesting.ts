@@ -1,5 +1,5 @@
 import type { Shelf } from '../../backends/backend.js'
-import { clearTag, keyTag } from '../../backends/tags.js'
+import { ANY_TAG, clearTag, keyTag, resourcesAmong } from '../../backends/tags.js'
 import { DependencyError, OptionError } from '../../errors.js'
 import type { Clock } from '../../time/clock.js'
 import type { Meter } from '../meter.js'
@@ -12,6 +12,8 @@ import type { Request, Terms } from './request.js'
 
 const MAX_DEPTH = 200
 
+const longestLifeOf = ({ lifeMs, holdMs }: Settings) => lifeMs + holdMs
+
 /** How a read inside a loader counts: on its own budget, on the tighter of the two (`context.read`), or not at all. */
 export type Tracking = 'own' | 'tighter' | 'none'
 
@@ -20,7 +22,7 @@ export class Nesting {
   constructor(
     private readonly settings: Settings,
     private readonly clock: Clock,
-    private readonly shelf: Shelf,
+    private readonly shelfOf: (resource: string) => Shelf,
     private readonly reader: Reader,
     private readonly meter: Meter,
   ) {}
@@ -58,6 +60,14 @@ export class Nesting {
 
       const value = await this.reader.read(request, batch, true)
       if (request.committed instanceof Promise) await request.committed
+      const tags = request.snapshot?.tags
+      if (tags && outer.keeping !== 'nowhere') {
+        // The outer value may outlive this one, and so the word that this one left with its own sources.
+        for (const source of resourcesAmong(tags)) {
+          const expected = this.shelfOf(source).expectDependants(longestLifeOf(outer.runner.settings))
+          if (!(expected instanceof Promise ? await expected : expected)) outer.keepAtMost('local')
+        }
+      }
       if (outer.isRunning)
         this.passOutward(outer, request, slackMs, tracking === 'own' ? asked.budgetMs : Infinity)
       return value
@@ -81,7 +91,7 @@ export class Nesting {
       settings.home.store === this.settings.home.store &&
       settings.home.namespace === this.settings.home.namespace
     ) {
-      return this.shelf.expectDependants(settings.lifeMs + settings.holdMs)
+      return this.shelfOf(this.settings.name).expectDependants(longestLifeOf(settings))
     }
     outer.keepAtMost('nowhere')
     this.meter.warn(
@@ -135,6 +145,10 @@ export class Nesting {
       snapshot.since + budgetMs + shift,
     )
     outer.endsAt = Math.min(outer.endsAt, snapshot.endsAt + shift)
+    // Its sources are too many to name, so they cannot be told of a longer life than its own.
+    const knownUntil = snapshot.since + shift + longestLifeOf(this.settings)
+    if (snapshot.tags?.[0] === ANY_TAG && knownUntil < outer.since + outer.runner.settings.lifeMs)
+      outer.endsAt = Math.min(outer.endsAt, knownUntil)
     outer.isStale ||= request.isStale
     outer.keepAtMost(snapshot.keeping)
     if (snapshot.tags) outer.inherit(snapshot.tags)

@@ -1,0 +1,49 @@
+// Checks that need a process of their own. Each prints its findings as JSON.
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { randomBytes, randomUUID } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { createCache } from 'stalebound'
+import { redisStore } from 'stalebound/redis'
+
+const [check = '', url] = process.argv.slice(2)
+const checks = {
+  async heap() {
+    const store = url ? redisStore(url, { timeout: '20s' }) : undefined
+    const cache = createCache({ store, namespace: randomUUID() })
+    const text = randomBytes(50_000)
+    const rows = cache.resource('row', { maxStaleness: '1h', load: () => ({ text: text.toString('hex') }) })
+    for (let i = 0; i < 6000; i += 50) await rows.getMany(Array.from({ length: 50 }, (_, j) => i + j))
+    return rows.stats()
+  },
+
+  /** The cache's storage is the only one here, so its switching off can be counted. */
+  async idle() {
+    let disabled = 0
+    const { disable } = AsyncLocalStorage.prototype
+    AsyncLocalStorage.prototype.disable = function () {
+      disabled++
+      disable.call(this)
+    }
+    const cache = createCache({ commitWindow: '0s' })
+    let version = 1
+    const inner = cache.resource('inner', { maxStaleness: '1h', load: () => version })
+    const load = (ms: number) => sleep(ms).then(() => inner.get('a'))
+    const outer = cache.resource('outer', { maxStaleness: '1h', load })
+    const hitOften = async () => {
+      for (let i = 0; i < 5000; i++) await inner.get('a')
+    }
+    const seen: number[] = []
+    for (const ms of [2200, 0]) {
+      const before = disabled
+      await Promise.all([outer.get(ms), hitOften()])
+      await inner.write('a', () => version++)
+      seen.push((await outer.peek(ms)) ? -1 : version)
+      await hitOften()
+      seen.push(Math.sign(disabled - before))
+    }
+    await outer.get(1)
+    for (const before = disabled; disabled === before; ) await sleep(20)
+    return seen
+  },
+}
+process.stdout.write(JSON.stringify(await checks[check]()), () => process.exit())
