@@ -47,9 +47,9 @@ export const BREAKS: readonly Break[] = [
   {
     name: 'Commit window',
     rule: 'window',
-    file: 'src/cache/snapshots.ts',
-    find: 'snapshot.windowMs = origin.windowMs',
-    replace: 'snapshot.windowMs = 0',
+    file: 'src/cache/snapshot.ts',
+    find: 'this.windowMs === 0 || startedAt >= windowEnd',
+    replace: 'true',
   },
   {
     name: 'Storing in a transaction',
