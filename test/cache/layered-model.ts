@@ -3,6 +3,8 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import fc from 'fast-check'
 
 export const WINDOW_MS = 100
+/** One for all runs: before Node 24, each storage slows every `await`. */
+const ambient = new AsyncLocalStorage<{ key: string; version: number }>()
 const KEYS = ['a', 'b']
 const ms = fc.constantFrom(0, 0, 1, 3, 10, 40)
 const common = {
@@ -29,7 +31,6 @@ export async function checkLayers(
   { steps, loadMs, isBatched },
   { caches, now, sleep, wait = sleep, lagMs = 0 },
 ) {
-  const ambient = new AsyncLocalStorage<{ key: string; version: number }>()
   const committed = { a: 0, b: 0 }
   const locked = new Set<string>()
   /** By version: from when it must no longer be seen, if it is not committed. */

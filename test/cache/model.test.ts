@@ -144,8 +144,9 @@ test('values built from values follow late commits, rollbacks and transactions',
       namespace: 'app',
       commitWindow: { milliseconds: WINDOW_MS },
     }
+    const caches = [createCache(options), createCache(options)]
     const { faults, finished } = await checkLayers(scenario, {
-      caches: [createCache(options), createCache(options)],
+      caches,
       now: () => clock.now(),
       sleep: (milliseconds) => clock.sleep({ milliseconds }),
       wait: (milliseconds) => clock.advance({ milliseconds }),
@@ -153,6 +154,7 @@ test('values built from values follow late commits, rollbacks and transactions',
     for (let isDone = false; !isDone; )
       isDone = await Promise.race([finished.then(() => true), clock.advance('1s').then(() => false)])
     hits += await finished
+    await Promise.all(caches.map((cache) => cache.close()))
     expect(faults).toEqual([])
   })
   await fc.assert(property, {
