@@ -151,10 +151,10 @@ describe.runIf(await hasPostgres('the tests of transactions'))('on PostgreSQL', 
       ['a released savepoint', 3, (change, tx) => tx.nested((inner) => change(inner, 3))],
       ['a rollback', 1, (change, tx) => change(tx, 2), ROLLBACK],
       ['a failed commit', 1, (change, tx) => change(tx, -1)],
-    ] as any[])(
-      'is right after the commit window alone, for %s',
-      async ([name, count, write, thrown], { skip }) => {
-        const { db, change, outside, resource, id, isCached } = await setUp(given)
+    ] as any[])('is right after the commit window alone, for %s', async ([name, count, write, thrown]) => {
+      // A machine too busy to commit within the window gets a longer one.
+      for (let windowMs = WINDOW_MS; ; windowMs *= 2) {
+        const { db, change, outside, resource, id, isCached } = await setUp(given, windowMs)
         const began = performance.now()
         const work = async (tx) => {
           await write(change, tx)
@@ -164,12 +164,13 @@ describe.runIf(await hasPostgres('the tests of transactions'))('on PostgreSQL', 
         }
         const error = await db.transaction(work).catch(rootOf)
         expect(error?.code ?? error).toBe(name === 'a failed commit' ? '23503' : thrown)
-        skip(performance.now() - began > WINDOW_MS, 'The machine was too busy to commit within the window.')
-        if (!isStrong) await sleep(WINDOW_MS + SLACK_MS)
+        if (performance.now() - began > windowMs) continue
+        if (!isStrong) await sleep(windowMs + SLACK_MS)
         expect(await outside()).toEqual([count, count])
         await until('the row is cached again', isCached)
-      },
-    )
+        return
+      }
+    })
   })
 
   it('is right after a writer is killed, before its commit or after it', async ({ onTestFinished }) => {
