@@ -78,12 +78,15 @@ export interface Race {
   references?: string[]
   /** The least ratio of ours to the fastest peer. */
   target?: number | undefined
+  /** In place of `target`: the most that one of our operations may cost, over the cheapest peer's. */
+  maxCost?: number | undefined
   /** One measurement, in operations per second. */
   measure(contender: string): Promise<number>
 }
 
 /** Compares each contender's best of interleaved rounds, since a shared host's noise only ever slows one. */
-export async function race({ work, contenders, references = [], target, measure }: Race): Promise<Row> {
+export async function race(race: Race): Promise<Row> {
+  const { work, contenders, references = [], target, maxCost, measure } = race
   if (!ONLY.test(work)) return { work, measured: 'not run', result: '', target: '', met: undefined }
   const all = [...contenders, ...references].map((name) => ({ name, rates: [] as number[] }))
   for (let round = 0; round < ROUNDS; round++) {
@@ -91,9 +94,22 @@ export async function race({ work, contenders, references = [], target, measure 
   }
   const [ours = 0, ...peers] = all.slice(0, contenders.length).map(({ rates }) => Math.max(...rates))
   const ratio = ours / Math.max(...peers)
+  const listed = (show: (rate: number) => string) =>
+    all.map(({ name, rates }) => `${name} ${show(Math.max(...rates))}`).join(', ')
+  if (maxCost !== undefined) {
+    const measured = listed((rate) => `${(1e6 / rate).toFixed(1)} µs`)
+    const cost = 1 / ratio
+    return {
+      work,
+      measured,
+      result: `${cost.toFixed(2)}×`,
+      target: `at most ${maxCost}×`,
+      met: cost <= maxCost,
+    }
+  }
   return {
     work,
-    measured: all.map(({ name, rates }) => `${name} ${perSecond(Math.max(...rates))}`).join(', '),
+    measured: listed(perSecond),
     result: peers.length > 0 ? `${ratio.toFixed(2)}×` : '',
     target: target === undefined ? '' : `${target}×`,
     met: target === undefined ? undefined : ratio >= target,

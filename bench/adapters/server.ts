@@ -1,6 +1,8 @@
 // One Express app with one library in it, in its own process.
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { once } from 'node:events'
 import type { AddressInfo } from 'node:net'
+import { setTimeout as sleep } from 'node:timers/promises'
 import express, { type Express } from 'express'
 import { inOwnProcess, serve } from '../suite.js'
 import type { Traffic } from './visitors.js'
@@ -26,6 +28,7 @@ const USERS = Array.from({ length: 257 }, (_, i) => i)
 const PROFILE = { id: 4217, note: 'x'.repeat(140) }
 // Nothing is refused, so every contender sends the same response.
 const LIMIT = 1e9
+const AWAITS = 20
 
 const ourStore = async (url: string) => (await import('stalebound/redis')).redisStore(url, { timeout: '5s' })
 
@@ -127,7 +130,34 @@ const keyv: Setup = async (app, _url, job) => {
   return USERS.map((user) => ({ path: `/${user}`, headers: {} }))
 }
 
-const WORKS = { 'session read': sessions(false), 'session change': sessions(true), limiter, keyv }
+/** A handler that awaits as a real one does, while some load is always running. */
+const besideLoads: Setup = async (app, _url, { contender }) => {
+  // The cache has no switch for this, so its async context is taken away.
+  if (contender === 'untracked')
+    AsyncLocalStorage.prototype.run = <Args extends unknown[], Result>(
+      _: unknown,
+      work: (...args: Args) => Result,
+      ...args: Args
+    ) => work(...args)
+  const cache = (await import('stalebound')).createCache()
+  const users = cache.resource('user', { maxStaleness: '1h', load: async (_id: string) => PROFILE })
+  const reports = cache.resource('report', { maxStaleness: '1h', load: (_id: number) => sleep(20, PROFILE) })
+  let reportId = 0
+  setInterval(() => void reports.get(reportId++), 5)
+  app.get('/:id', async (request, response) => {
+    for (let step = 0; step < AWAITS; step++) await undefined
+    response.json(await users.get(request.params.id))
+  })
+  return USERS.map((user) => ({ path: `/${user}`, headers: {} }))
+}
+
+const WORKS = {
+  'session read': sessions(false),
+  'session change': sessions(true),
+  limiter,
+  keyv,
+  besideLoads,
+}
 
 await serve(async (job: Job) => {
   const app = express().disable('etag')

@@ -8,6 +8,7 @@ export const ON_REDIS = ['layered-loader', 'cache-manager', 'async-cache-dedupe'
 export interface Match extends Omit<Job, 'contender' | 'url' | 'isCluster'> {
   title: string
   target?: number
+  maxCost?: number
   peers: string[]
   references?: string[]
   /** Contenders that are stalebound with other settings. */
@@ -16,7 +17,7 @@ export interface Match extends Omit<Job, 'contender' | 'url' | 'isCluster'> {
 
 /** Races stalebound against the peers, on an emptied server if one is given. */
 export function compare(
-  { title, target, peers, references = [], variants, ...job }: Match,
+  { title, target, maxCost, peers, references = [], variants, ...job }: Match,
   server?: TestServer,
 ): Promise<Row> {
   return race({
@@ -24,6 +25,7 @@ export function compare(
     contenders: ['stalebound', ...peers],
     references,
     target,
+    maxCost,
     async measure(name) {
       await server?.flush()
       const where = { url: server?.url, isCluster: server?.kind === 'cluster' }

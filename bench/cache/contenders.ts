@@ -3,8 +3,15 @@ import type { ResourceOptions } from 'stalebound'
 
 export type Key = string | number
 
+export interface Filter {
+  id: Key
+  status: string
+  page: number
+}
+
 export interface Setup {
   load(key: Key, context?: { signal?: AbortSignal }): Promise<unknown>
+  loadMany?: ((keys: Key[]) => Promise<Map<Key, unknown>>) | undefined
   capacity: number
   ttlMs: number
   url?: string | undefined
@@ -19,6 +26,9 @@ export interface Setup {
 
 export interface Contender {
   get(key: Key): Promise<unknown>
+  /** The same without a declaration, where the library has both. */
+  wrap?(key: Key): Promise<unknown>
+  memoized?(filter: Filter): Promise<unknown>
   getMany?(keys: Key[]): Promise<unknown>
   getEntry?(key: Key): Promise<unknown>
   set?(key: Key, value: unknown): unknown
@@ -52,22 +62,39 @@ const thenDrop = (invalidate: (key: Key) => unknown) => async (key: Key, change:
 }
 
 export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = {
-  async stalebound({ load, capacity, ttlMs, url, usesClient, near = false, freeze = true, tagOf, ttl }) {
+  async stalebound(setup) {
+    const {
+      load,
+      loadMany,
+      capacity,
+      ttlMs,
+      url,
+      usesClient,
+      near = false,
+      freeze = true,
+      tagOf,
+      ttl,
+    } = setup
     const { createCache } = await import('stalebound')
     const { redisStore } = await import('stalebound/redis')
     const cache = createCache(
       url ? { store: redisStore(usesClient ? await nodeRedis({ url }) : url), namespace: 'bench', near } : {},
     )
-    const rows = cache.resource('row', {
-      maxStaleness: { milliseconds: ttlMs },
+    const maxStaleness = `${ttlMs}ms` as const
+    const options = {
+      maxStaleness,
       maxEntries: capacity,
-      load,
       ttl,
       freeze,
       ...(tagOf && { tags: (key: Key) => [tagOf(key)] }),
-    })
+    }
+    const rows = loadMany
+      ? cache.resource('row', { ...options, loadMany })
+      : cache.resource('row', { ...options, load })
     return {
       get: (key) => rows.get(key),
+      wrap: (key) => cache.wrap(key, () => load(key), { maxStaleness }),
+      memoized: cache.memoize('found', (filter: Filter) => load(filter.id), { maxStaleness }),
       getMany: (keys) => rows.getMany(keys),
       getEntry: (key) => rows.getEntry(key),
       set: (key, value) => rows.set(key, value),
@@ -97,24 +124,28 @@ export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = 
   },
 
   async 'layered-loader'(setup) {
-    const { Loader, RedisCache } = await import('layered-loader')
-    const { load, capacity, ttlMs: ttlInMsecs, url } = setup
+    const { Loader, RedisCache, createNotificationPair } = await import('layered-loader')
+    const { load, capacity, ttlMs: ttlInMsecs, url, near } = setup
+    const connect = async () => (await ioredis(setup)) as never
+    const bus =
+      url && near
+        ? createNotificationPair({
+            channel: 'row',
+            consumerRedis: await connect(),
+            publisherRedis: await connect(),
+          })
+        : undefined
     const loader = new Loader<unknown, string>({
-      ...(url
-        ? {
-            asyncCache: new RedisCache((await ioredis(setup)) as never, {
-              json: true,
-              ttlInMsecs,
-              prefix: 'row',
-            }),
-          }
-        : { inMemoryCache: { cacheType: 'lru-object', maxItems: capacity, ttlInMsecs } }),
+      ...(url && { asyncCache: new RedisCache(await connect(), { json: true, ttlInMsecs, prefix: 'row' }) }),
+      ...((near || !url) && { inMemoryCache: { cacheType: 'lru-object', maxItems: capacity, ttlInMsecs } }),
+      ...(bus && { notificationConsumer: bus.consumer, notificationPublisher: bus.publisher }),
       dataSourceGetOneFn: (key) => load(key),
       dataSourceGetManyFn: (keys) => Promise.all(keys.map((key) => load(key))),
       // Numeric ids go in as they are, which is faster than any string.
       cacheKeyFromLoadParamsResolver: (key) => key,
       cacheKeyFromValueResolver: (value) => (value as { id: string }).id,
     })
+    await loader.init()
     const invalidate = (key: Key) => loader.invalidateCacheFor(key as string)
     return {
       get: (key) => loader.get(key as string),
@@ -128,8 +159,8 @@ export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = 
   async 'cache-manager'({ load, ttlMs, url = '', isCluster }) {
     const { createCache } = await import('cache-manager')
     const { createKeyv, createCluster } = await import('@keyv/redis')
-    const keyv = createKeyv(isCluster ? (createCluster({ rootNodes: [{ url }] }) as never) : url)
-    const cache = createCache({ stores: [keyv], ttl: ttlMs })
+    const keyv = () => createKeyv(isCluster ? (createCluster({ rootNodes: [{ url }] }) as never) : url)
+    const cache = createCache({ ...(url && { stores: [keyv()] }), ttl: ttlMs })
     await cache.get('connect')
     const invalidate = (key: Key) => cache.del(key as string)
     return {
@@ -143,14 +174,21 @@ export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = 
 
   async 'async-cache-dedupe'(setup) {
     const { createCache } = await import('async-cache-dedupe')
-    const { tagOf } = setup
-    const options = { client: await ioredis(setup), invalidation: tagOf !== undefined }
-    const cache = createCache({ ttl: setup.ttlMs / 1000, storage: { type: 'redis', options } }).define(
-      'row',
-      tagOf ? { references: (key: Key) => [tagOf(key)] } : {},
-      (key: Key) => setup.load(key),
-    )
-    return { get: (key) => cache.row(key), invalidateTag: (tag) => cache.invalidateAll(tag) }
+    const { tagOf, url, capacity } = setup
+    const storage = url
+      ? ({
+          type: 'redis',
+          options: { client: await ioredis(setup), invalidation: tagOf !== undefined },
+        } as const)
+      : ({ type: 'memory', options: { size: capacity } } as const)
+    const cache = createCache({ ttl: setup.ttlMs / 1000, storage })
+      .define('row', tagOf ? { references: (key: Key) => [tagOf(key)] } : {}, (key: Key) => setup.load(key))
+      .define('found', (filter: Filter) => setup.load(filter.id))
+    return {
+      get: (key) => cache.row(key),
+      memoized: (filter) => cache.found(filter),
+      invalidateTag: (tag) => cache.invalidateAll(tag),
+    }
   },
 
   async bentocache(setup) {

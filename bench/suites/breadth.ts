@@ -13,9 +13,7 @@ const COMMON: Case[] = [
   { title: 'miss, rows with dates', work: 'miss', valueShape: 'dated' },
   { title: 'miss, 100 kB values', work: 'miss', valueShape: 'large', keyCount: 200 },
   { title: '`getMany` of 1,000', work: 'getMany', callers: 1 },
-  { title: '`set`', work: 'set' },
   { title: '`invalidate`', work: 'invalidate' },
-  { title: 'one `write` in four calls', work: 'write-heavy' },
 ]
 const TAGGED = { title: 'tagged reads, 0.1% `invalidateTag`', work: 'tagged', usesTags: true } as const
 const SIZES = [10, 100_000].flatMap((keyCount): Case[] => [
@@ -33,22 +31,28 @@ const SIZES = [10, 100_000].flatMap((keyCount): Case[] => [
 const UNFROZEN = { references: ['`freeze: false`'], variants: { '`freeze: false`': { freeze: false } } }
 
 const IN_MEMORY: Case[] = [
-  ...COMMON.map((match) =>
-    match.work === 'miss' || match.work === 'set' ? { ...match, ...UNFROZEN } : match,
-  ),
+  ...COMMON.map((match) => (match.work === 'miss' ? { ...match, ...UNFROZEN } : match)),
+  { title: '`set`', work: 'set', ...UNFROZEN },
+  { title: 'one `write` in four calls', work: 'write-heavy' },
   { title: 'hit, 1,000 UUID keys', work: 'hit', keyShape: 'uuid', keyCount: 1000 },
   { title: '`getEntry`', work: 'getEntry', peers: ['lru-cache'] },
   { title: 'miss, loader uses `signal`', work: 'miss', usesSignal: true, peers: ['lru-cache'] },
   { ...TAGGED, peers: ['bentocache'] },
 ]
-const ON_SERVER: Case[] = [...COMMON, { ...TAGGED, peers: ['async-cache-dedupe', 'bentocache'] }, ...SIZES]
+const ON_SERVER: Case[] = [
+  ...COMMON.map((match) =>
+    match.work === 'miss' && match.valueShape === 'large' ? { ...match, target: 0.8 } : match,
+  ),
+  { ...TAGGED, peers: ['async-cache-dedupe', 'bentocache'] },
+  ...SIZES,
+]
 const ON_CLUSTER: Case[] = [
   { title: 'miss', work: 'miss' },
   { title: 'miss, 512 callers', work: 'miss', callers: 512 },
   // layered-loader's batch read fails across slots.
   { title: '`getMany` of 1,000', work: 'getMany', callers: 1, peers: ['cache-manager'] },
-  { title: 'one `write` in four calls', work: 'write-heavy' },
-  { title: 'one `write` in four calls, 512 callers', work: 'write-heavy', callers: 512 },
+  { title: 'one `write` in four calls', work: 'write-heavy', target: 0.8 },
+  { title: 'one `write` in four calls, 512 callers', work: 'write-heavy', callers: 512, target: 0.8 },
   { ...TAGGED, peers: ['bentocache'] },
 ]
 

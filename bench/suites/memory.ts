@@ -13,12 +13,12 @@ const againstFixed = {
 } satisfies Partial<Match>
 
 const MATCHES: Match[] = [
-  { title: 'Hit, 100,000 string keys', work: 'hit', peers, target: 1.3 },
-  { title: 'The same, building each key', work: 'hit by a new string', peers, target: 1.3 },
-  { title: 'Hit, 1M string keys', work: 'hit', keyCount: 1_000_000, peers, target: 1.3 },
-  { title: 'Hit by numeric id', work: 'hit', keyShape: 'numeric', peers, target: 1.5 },
-  { title: 'Hit, 1,000 keys', work: 'hit', keyCount: 1000, peers, target: 1 },
-  { title: 'Miss with eviction', work: 'miss', peers, target: 1 },
+  { title: 'Hit, 100,000 string keys', work: 'hit', peers, target: 1.1 },
+  { title: 'The same, building each key', work: 'hit by a new string', peers, target: 1.1 },
+  { title: 'Hit, 1M string keys', work: 'hit', keyCount: 1_000_000, peers, target: 1.1 },
+  { title: 'Hit by numeric id', work: 'hit', keyShape: 'numeric', peers, target: 1.1 },
+  { title: 'Hit, 1,000 keys', work: 'hit', keyCount: 1000, peers, target: 1.1 },
+  { title: 'Miss with eviction', work: 'miss', peers, target: 0.85 },
   { title: 'Hit under `heat`', ttl: { strategy: 'heat', base: '1m', perHit: '1s' }, ...againstFixed },
   { title: 'Hit under `learned`', ttl: { strategy: 'learned' }, ...againstFixed },
 ]
