@@ -1,6 +1,6 @@
 import { codeTag } from '../backends/tags.js'
 import { OptionError } from '../errors.js'
-import { checkFunction, checkOptionNames, describeKind } from '../options.js'
+import { checkFunction, checkOptionNames, describe, describeKind } from '../options.js'
 import type { WrapOptions } from './options.js'
 import type { CachedResource } from './resource.js'
 import type { AnyResourceOptions, Internals } from './settings/resource.js'
@@ -61,6 +61,11 @@ export class Wraps {
 
   wrap(key: unknown, loader: Call['load'], options: AnyWrapOptions): Promise<unknown> {
     checkFunction('cache.wrap: the second argument', loader)
+    if (typeof options !== 'object') {
+      throw new OptionError(
+        `cache.wrap: expected options such as { maxStaleness: '60s' }, got ${describe(options)}.`,
+      )
+    }
     checkOptionNames('cache.wrap', options, OPTION_NAMES)
     const { tags: given = NO_TAGS, ttl, signal, track } = options
     if (!Array.isArray(given))

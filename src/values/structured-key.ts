@@ -14,7 +14,7 @@ class Refusal {
   constructor(readonly reason: string) {}
 }
 
-const FIX = 'Pass plain data, or turn the key into a string with the `key` option.'
+const FIX = "Pass plain data or a string, which a resource's `key` option can make."
 
 /**
  * A readable text that two keys share only if they hold the same data, in any order of fields, entries and members.

@@ -50,16 +50,20 @@ class ChangeTimes {
     }
   }
 
+  /** Earlier changes were not kept for this long, so anything may have changed with the latest of them. */
   keepFor(ms: number): void {
-    for (const changes of Object.values(this.at)) changes.keepMs = Math.max(changes.keepMs, ms)
+    for (const changes of Object.values(this.at)) {
+      if (ms <= changes.keepMs) continue
+      changes.keepMs = ms
+      changes.recordAll(changes.latest)
+    }
   }
 
   /** Without a name, everything has changed. */
   record(name: TableKey | undefined, stage: Stage): void {
     const changes = this.at[stage]
-    if (changes.keepMs === 0) return
     const now = this.clock.now()
-    if (name === undefined) changes.recordAll(now)
+    if (name === undefined || changes.keepMs === 0) changes.recordAll(now)
     else changes.record(name, now, now)
     if (name !== undefined && stage === 'committed') this.at.open.forget(name)
   }

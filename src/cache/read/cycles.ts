@@ -18,5 +18,7 @@ export function refuseCycle({ parent }: Request, leader: Request): void {
   const path = parent && pathTo(parent, leader.load, new Set())
   if (path === undefined) return
   const names = [...path, path[0] as Parent].map(({ owner }) => owner.replace(/^Resource /, ''))
-  throw new DependencyError(`A loader waits for its own result, through ${names.join(' → ')}.`)
+  throw new DependencyError(
+    `A loader waits for its own result, through ${names.join(' → ')}. Are two values using one key?`,
+  )
 }

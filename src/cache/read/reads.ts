@@ -57,15 +57,7 @@ export class Reads {
     const now = this.clock.now()
     const scope = scopes.current()
     if (copy !== undefined && scope === undefined && this.hits(copy, arg, terms, now, undefined)) {
-      return this.entry(
-        this.valueOf(copy),
-        copy.since,
-        copy.snapshot?.boundUntil,
-        terms,
-        'memory',
-        false,
-        now,
-      )
+      return this.entry(this.valueOf(copy), copy.since, copy.snapshot, terms, 'memory', false, now)
     }
     const request = this.request(arg, key, terms, now, scope)
     const batch = this.reader.batchFor(false, request.isAlone)
@@ -73,8 +65,18 @@ export class Reads {
       this.start(request, batch, scope, options, copy !== undefined),
       options?.signal,
     )
-    const { since, boundUntil } = request.snapshot as Snapshot
-    return this.entry(value, since, boundUntil, terms, request.source, request.isStale, this.clock.now())
+    // Only the commit tells whether the load fell in a commit window, which ends the value early.
+    if (request.committed instanceof Promise) await request.committed
+    const snapshot = request.snapshot as Snapshot
+    return this.entry(
+      value,
+      snapshot.since,
+      snapshot,
+      terms,
+      request.source,
+      request.isStale,
+      this.clock.now(),
+    )
   }
 
   async getMany(
@@ -120,7 +122,7 @@ export class Reads {
     const [snapshot, source] = (await this.lookup.cached(request)) ?? []
     if (snapshot === undefined || source === undefined) return undefined
     const value = this.snapshots.handOut(snapshot.value, snapshot.needsHandOut)
-    return this.entry(value, snapshot.since, snapshot.boundUntil, settings.terms, source, false, clock.now())
+    return this.entry(value, snapshot.since, snapshot, settings.terms, source, false, clock.now())
   }
 
   async refresh(arg: unknown): Promise<unknown> {
@@ -198,16 +200,15 @@ export class Reads {
   private entry(
     value: unknown,
     since: number,
-    boundUntil: number | undefined,
+    snapshot: Snapshot | undefined,
     terms: Terms,
     source: AnswerSource,
     stale: boolean,
     now: number,
   ) {
     const ageMs = Math.max(0, now - since)
-    const remainingMs = stale
-      ? 0
-      : Math.max(0, Math.min(terms.budgetMs - ageMs, (boundUntil ?? Infinity) - now))
+    const endsAt = snapshot ? Math.min(snapshot.boundUntil, snapshot.endsAt) : Infinity
+    const remainingMs = stale ? 0 : Math.max(0, Math.min(terms.budgetMs - ageMs, endsAt - now))
     const entry: Entry<unknown> = { value, ageMs, remainingMs, source, stale }
     if (this.settings.isStrong) entry.strong = true
     return entry
