@@ -55,6 +55,18 @@ onEachStore((targetOf, kind) => {
     expect(await cache.wrap('k', () => 'new', { maxStaleness: '1h', tags: ['t'] })).toBe('new')
   })
 
+  test.for(['invalidate', 'invalidateTag', 'clear', 'write'])(
+    'what is loaded in the window of %s has no more than the window left',
+    async (drop, context) => {
+      const { app } = setUp(context, {}, { commitWindow: '10s' })
+      await DROPS[drop](app, () => 1)
+      for (const { remainingMs } of [await app.rows.getEntry('a'), await app.rows.getEntry('a')]) {
+        expect(remainingMs).toBeGreaterThan(0)
+        expect(remainingMs).toBeLessThan(10_500)
+      }
+    },
+  )
+
   test.for(['set', 'writeThrough'])('%s vouches for its value', async (drop, context) => {
     const { app } = setUp(context, {}, { commitWindow: '100ms' })
     await app.rows.invalidate('a')
@@ -149,6 +161,16 @@ onEachStore((targetOf, kind) => {
 })
 
 describe('on a manual clock', () => {
+  test('a tag that changed before a resource with a longer lag was declared still has its window', async () => {
+    const clock = new ManualClock()
+    const cache = createCache({ clock, commitWindow: '0s' })
+    await cache.invalidateTag('t')
+    const read = (value) => cache.wrap('k', () => value, { maxStaleness: '1h', lag: '5s', tags: ['t'] })
+    await read('from the replica')
+    await clock.advance('5s')
+    expect(await read('new')).toBe('new')
+  })
+
   function setUp(options = {}) {
     const [clock, source, events] = [new ManualClock(0), versionedSource(), [] as string[]]
     const cache = createCache({ clock })
