@@ -142,7 +142,10 @@ function open(engine: Engine, initial: CacheSettings, versions: CodeVersions | u
 
     async invalidateTag(tag) {
       checkOpen()
-      const confirming = engine.tags.invalidate(checkTag('invalidateTag', tag))
+      const confirming = engine.tags.invalidate(
+        checkTag('invalidateTag', tag),
+        settings.reportsInvalidationErrors,
+      )
       events.emit['invalidate-tag']?.({ type: 'invalidate-tag', tag })
       await confirming
     },

@@ -22,6 +22,7 @@ import type { Settings } from './settings/resource.js'
 import { Snapshots } from './snapshots.js'
 import { Status } from './status.js'
 import type { LoadWrapper } from './types.js'
+import { OpenWindows } from './write/open-windows.js'
 import { Tags } from './write/tags.js'
 import { Writer } from './write/writer.js'
 
@@ -74,6 +75,7 @@ export class Engine {
   readonly wrappers = new Set<LoadWrapper>()
   readonly named = new Map<string, Named>()
   readonly tags: Tags
+  private readonly windows: OpenWindows
   private readonly tagChanges: RecentChanges
   private readonly shelves = new Map<string, Shelf>()
   private readonly backend: Backend
@@ -95,8 +97,9 @@ export class Engine {
       relay: (event) => this.events.relay(event),
     }
     this.backend = store.openBackend(this.host)
-    this.tags = new Tags(clock, this.backend, this.tagChanges)
-    this.tags.commitWindowMs = commitWindowMs || Infinity
+    this.windows = new OpenWindows(clock)
+    this.windows.commitWindowMs = commitWindowMs || Infinity
+    this.tags = new Tags(this.backend, this.tagChanges, this.windows)
   }
 
   declare(settings: Settings): CachedResource {
@@ -105,7 +108,7 @@ export class Engine {
     const { name, version, isStrong, lifeMs, holdMs, windowMs, commitWindowMs } = settings
     if (settings.load || settings.loadMany) tagChanges.keepMs = Math.max(tagChanges.keepMs, lifeMs + holdMs)
     this.host.commitWindowMs = Math.max(this.host.commitWindowMs, commitWindowMs)
-    this.tags.commitWindowMs = Math.min(this.tags.commitWindowMs, commitWindowMs || Infinity)
+    this.windows.commitWindowMs = Math.min(this.windows.commitWindowMs, commitWindowMs || Infinity)
 
     const named = this.named.get(name) ?? {
       meter: new Meter(name, this.events),
@@ -148,7 +151,7 @@ export class Engine {
     )
     const nesting = new Nesting(settings, clock, this.shelfOf, reader, meter)
     const reads = new Reads(settings, clock, copies, snapshots, lookup, reader, nesting, meter, checkOpen)
-    const writer = new Writer(settings, clock, shelf, copies, snapshots, expiry, meter)
+    const writer = new Writer(settings, clock, shelf, copies, snapshots, expiry, this.windows, meter)
     const status = new Status(settings, clock, copies, expiry, meter)
     named.latest = new CachedResource(settings, reads, writer, status, checkOpen)
     this.named.set(name, named)
@@ -160,7 +163,7 @@ export class Engine {
   }
 
   async close(): Promise<void> {
-    this.isClosed = this.tags.isClosed = true
+    this.isClosed = this.windows.isClosed = true
     for (const { stores } of this.named.values()) for (const { copies } of stores) copies.close()
     this.tagChanges.recordAll(nextOrder())
     await this.backend.close()

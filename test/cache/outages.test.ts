@@ -45,6 +45,23 @@ test.for(['invalidate', 'set', 'clear', 'invalidateTag'])(
   },
 )
 
+test.for(['invalidate', 'set', 'clear', 'invalidateTag'])(
+  "under 'report', %s lets a transaction commit while Redis is away",
+  async (call, context) => {
+    const { source, relay, app, other } = await behindRelay(context, {}, { onInvalidationError: 'report' })
+    const errors: any[] = []
+    app.cache.on('invalidation-error', ({ error }) => errors.push(error))
+    relay.silence()
+    await app.cache.transaction(async () => {
+      await (call === 'invalidateTag' ? app.cache.invalidateTag('t') : app.rows[call]('a', 2))
+      source.change('a')
+    })
+    expect(errors).toHaveLength(1)
+    relay.resume()
+    await eventually(async () => expect(await other.rows.get('a')).toBe(2))
+  },
+)
+
 test('staleIfError serves a copy while Redis is away too, unless it was invalidated', async (context) => {
   const options = { maxStaleness: '500ms', staleIfError: '1m', maxInvalidationLag: '100ms' }
   const { source, relay, app } = await behindRelay(context, options)

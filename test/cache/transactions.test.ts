@@ -234,9 +234,9 @@ describe('on a manual clock', () => {
     expect(await rows.get('a')).toBe(2)
   })
 
-  test('a tag keeps its window for as long as its transaction is open', async () => {
+  test.for(['invalidateTag', 'clear'])('%s keeps its window while its transaction is open', async (drop) => {
     const { clock, source, cache, rows } = setUp()
-    void cache.transaction(() => cache.invalidateTag('t').then(() => deferred().promise))
+    void cache.transaction(() => DROPS[drop]({ cache, rows }, () => 1).then(() => deferred().promise))
     await clock.advance('1m')
     await rows.get('a')
     source.change('a')

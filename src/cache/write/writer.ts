@@ -12,6 +12,7 @@ import { scopes } from '../scope.js'
 import type { Settings } from '../settings/resource.js'
 import { type Prepared, type Snapshots, vouched } from '../snapshots.js'
 import { Fences } from './fences.js'
+import type { OpenWindows } from './open-windows.js'
 import { allOf, type Transaction } from './transaction.js'
 import { unconfirmed } from './unconfirmed.js'
 
@@ -31,6 +32,7 @@ export class Writer {
     private readonly copies: Copies,
     private readonly snapshots: Snapshots,
     private readonly expiry: Expiry,
+    private readonly windows: OpenWindows,
     private readonly meter: Meter,
   ) {
     this.fences = new Fences(clock, shelf, meter)
@@ -43,7 +45,7 @@ export class Writer {
       : allOf(keys.map((key) => this.shelf.invalidate(key)))
     this.forget(keys)
     this.report(keys, true)
-    return confirming && this.confirm(confirming, keys)
+    return confirming && this.unlessLeftTo(transaction, this.confirm(confirming, keys))
   }
 
   async clear(): Promise<void> {
@@ -52,12 +54,11 @@ export class Writer {
       this.copies.forgetAll()
       return confirming && this.confirm(confirming, []).finally(() => this.copies.forgetAll())
     }
-    scopes
-      .current()
-      ?.transaction?.hold(this, clearTag(this.settings.name), () => ({ begun: undefined, end: clearNow }))
+    const transaction = scopes.current()?.transaction
+    transaction?.hold(this, clearTag(this.settings.name), () => this.windows.keepOpen(clearNow))
     const clearing = clearNow()
     this.meter.cleared()
-    await clearing
+    if (clearing) await this.unlessLeftTo(transaction, clearing)
   }
 
   set(key: TableKey, arg: unknown, value: unknown): Soon<void> {
@@ -180,6 +181,12 @@ export class Writer {
     } finally {
       this.forget(keys)
     }
+  }
+
+  /** Under `'report'`, a backend that is away does not roll a transaction back. Its end reports that. */
+  private unlessLeftTo(transaction: Transaction | undefined, confirming: Promise<void>): Promise<void> {
+    const { reportsInvalidationErrors, isStrong } = this.settings
+    return transaction && reportsInvalidationErrors && !isStrong ? confirming.catch(ignore) : confirming
   }
 
   /** The change has succeeded, and only its invalidation has not. */
