@@ -9,6 +9,12 @@ const MULTIPLIER = secret() | 1
 /** A Map of this size grows in a few milliseconds. A larger one would stall the process. */
 const KEYS_PER_MAP = 131_072
 const MAX_MAPS = 64
+/**
+ * V8 links each outgrown table of a Map to the next. Once one is in the old generation, all that ever passes
+ * through the Map is kept until a full collection. So a small Map whose keys come and go is copied now and then.
+ */
+const DELETIONS_PER_RENEWAL = 16_384
+const SMALL_MAP = 1024
 
 /** The key that a text stands for: `'42'` becomes the number, which is the fastest to look up. */
 export function keyFromText(text: string): TableKey {
@@ -36,6 +42,7 @@ function spread(key: TableKey): number {
 export class KeyIndex<Value> {
   private readonly maps: Map<TableKey, Value>[]
   private readonly mask: number
+  private deletions = 0
 
   constructor(maxKeys = 0) {
     const count = maxKeys <= KEYS_PER_MAP ? 1 : MAX_MAPS
@@ -52,7 +59,11 @@ export class KeyIndex<Value> {
   }
 
   delete(key: TableKey): void {
-    this.mapOf(key).delete(mapKey(key))
+    const map = this.mapOf(key)
+    map.delete(mapKey(key))
+    if (++this.deletions < DELETIONS_PER_RENEWAL || map.size > SMALL_MAP) return
+    this.deletions = 0
+    this.maps[this.maps.indexOf(map)] = new Map(map)
   }
 
   clear(): void {

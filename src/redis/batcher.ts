@@ -10,7 +10,7 @@ const resolved = Promise.resolve()
 /** Gathers the work that one tick asks of one partition, so that it goes in few commands. */
 export class Batcher<Item> {
   private items: Item[] = []
-  private unhurried: Item[] = []
+  private unhurried: [item: Item, bytes: number][] = []
   private bytes = 0
   private size = BATCH_SIZE.least
   private addedThisTick = 0
@@ -25,15 +25,19 @@ export class Batcher<Item> {
   add(item: Item, bytes = 0): void {
     this.addedThisTick++
     if (!this.isPlanned) this.plan()
-    if (this.bytes + bytes > BATCH_BYTES) this.flush()
-    this.bytes += bytes
-    if (this.items.push(item) >= this.size) this.flush()
+    this.push(item, bytes, this.size)
   }
 
   /** For work that nobody is waiting for. It goes after the rest of the tick's. */
-  addUnhurried(item: Item): void {
-    this.unhurried.push(item)
+  addUnhurried(item: Item, bytes: number): void {
+    this.unhurried.push([item, bytes])
     if (!this.isPlanned) this.plan()
+  }
+
+  private push(item: Item, bytes: number, size: number): void {
+    if (this.bytes + bytes > BATCH_BYTES) this.flush()
+    this.bytes += bytes
+    if (this.items.push(item) >= size) this.flush()
   }
 
   private flush(): void {
@@ -75,7 +79,7 @@ export class Batcher<Item> {
     this.isPlanned = false
     if (unhurried.length > 0) {
       this.unhurried = []
-      for (const item of unhurried) if (this.items.push(item) >= 2 * this.size) this.flush()
+      for (const [item, bytes] of unhurried) this.push(item, bytes, 2 * this.size)
     }
     this.flush()
   }

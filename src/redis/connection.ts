@@ -108,6 +108,8 @@ export class Connection {
       this.close(error)
     } else {
       this.oldest = oldest.next
+      // One that reached the old generation would otherwise drag all later ones there.
+      oldest.next = undefined
       if (this.oldest === undefined) this.newest = undefined
       this.unansweredCount--
       oldest.onReply(error, reply)

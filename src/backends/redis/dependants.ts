@@ -26,6 +26,10 @@ export class Dependants {
     private readonly subject: Subject,
   ) {}
 
+  private get areExpected(): boolean {
+    return this.expectedUntil > 0 && this.expectedUntil > steadyNow()
+  }
+
   expect(lifeMs: number): Promise<boolean> {
     const now = steadyNow()
     const { request } = this
@@ -53,7 +57,7 @@ export class Dependants {
 
   /** Drops this cache's own copies at once, whatever Redis will say. */
   forgetLocally(tag: () => string): void {
-    if (this.expectedUntil > steadyNow()) this.namespace.host.notify({ type: 'tag', tag: tag() })
+    if (this.areExpected) this.namespace.host.notify({ type: 'tag', tag: tag() })
   }
 
   /**
@@ -62,11 +66,11 @@ export class Dependants {
    */
   mark(tag: () => string, partition: Partition, reply: Reply): Promise<void> | undefined {
     this.learn(reply)
-    if (this.expectedUntil > steadyNow()) return this.markEverywhere(tag())
+    if (this.areExpected) return this.markEverywhere(tag())
     const isAlone = this.namespace.partitions.known?.length === 1
     if (isAlone || this.surveyed[partition.index] === reply.head.epoch) return undefined
     return this.survey().then((isComplete) => {
-      if (this.expectedUntil > steadyNow()) return this.markEverywhere(tag())
+      if (this.areExpected) return this.markEverywhere(tag())
       // A shard that is away gets its mark when it is back, but nothing suggests that it needs one.
       if (!isComplete) this.markEverywhere(tag()).catch(ignore)
       return undefined
@@ -76,7 +80,7 @@ export class Dependants {
   /** After a `clear`, which has asked every partition. */
   markAll(tag: string, replies: Reply[]): Promise<void> | undefined {
     for (const reply of replies) this.learn(reply)
-    return this.expectedUntil > steadyNow() ? this.markEverywhere(tag) : undefined
+    return this.areExpected ? this.markEverywhere(tag) : undefined
   }
 
   /** A partition with a new epoch may have lost what the others still know. */

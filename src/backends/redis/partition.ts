@@ -91,7 +91,10 @@ export class Partition implements Followed {
   /** One tick's operations go in one run for each resource. */
   submit(operation: Operation): Promise<Reply> {
     this.pending++
-    this.batcher.add(operation, (operation.text?.length ?? operation.bytes) + (operation.key?.length ?? 0))
+    const bytes = (operation.text?.length ?? operation.bytes) + (operation.key?.length ?? 0)
+    // No caller waits for a commit, so Redis answers the claims first, and their loads run meanwhile.
+    if (operation.step[0] === 'commit') this.batcher.addUnhurried(operation, bytes)
+    else this.batcher.add(operation, bytes)
     return operation.reply
   }
 
