@@ -1,4 +1,4 @@
-/** Numbers must be 32-bit integers. `42` and `'42'` are different table keys. */
+/** Numbers must be integers from 0 to 2³¹ - 1. Give a table either `42` or `'42'`, as `keyFromText` does. */
 export type TableKey = string | number
 
 // Secret per process, so that nobody can work out which keys collide.
@@ -6,9 +6,6 @@ const secret = () => (Math.random() * 2 ** 32) | 0
 const SEED = secret()
 const MULTIPLIER = secret() | 1
 
-/** A Map of this size grows in a few milliseconds. A larger one would stall the process. */
-const KEYS_PER_MAP = 131_072
-const MAX_MAPS = 64
 /**
  * V8 links each outgrown table of a Map to the next. Once one is in the old generation, all that ever passes
  * through the Map is kept until a full collection. So a small Map whose keys come and go is copied now and then.
@@ -30,51 +27,31 @@ export function mapKey(key: TableKey): TableKey {
   return typeof key === 'number' ? Math.imul(key ^ SEED, MULTIPLIER) : key
 }
 
-/** Looks at a few characters only. Keys that are alike in those share a Map, which is still correct. */
-function spread(key: TableKey): number {
-  if (typeof key === 'number') return key ^ (key >>> 8) ^ (key >>> 16)
-  const { length } = key
-  const tail = key.charCodeAt(length - 1) + 11 * key.charCodeAt(length - 2)
-  return tail + 7 * key.charCodeAt(length >> 1) + 3 * key.charCodeAt(length >> 2) + length
-}
-
-/** Finds a value by its key: one native Map, or several where it may hold very many keys. */
+/** A Map for the keys that are being worked on, which come and go quickly. */
 export class KeyIndex<Value> {
-  private readonly maps: Map<TableKey, Value>[]
-  private readonly mask: number
+  private map = new Map<TableKey, Value>()
   private deletions = 0
 
-  constructor(maxKeys = 0) {
-    const count = maxKeys <= KEYS_PER_MAP ? 1 : MAX_MAPS
-    this.maps = Array.from({ length: count }, () => new Map())
-    this.mask = count - 1
-  }
-
   get(key: TableKey): Value | undefined {
-    return this.mapOf(key).get(mapKey(key))
+    return this.map.size === 0 ? undefined : this.map.get(mapKey(key))
   }
 
   set(key: TableKey, value: Value): void {
-    this.mapOf(key).set(mapKey(key), value)
+    this.map.set(mapKey(key), value)
   }
 
   delete(key: TableKey): void {
-    const map = this.mapOf(key)
-    map.delete(mapKey(key))
-    if (++this.deletions < DELETIONS_PER_RENEWAL || map.size > SMALL_MAP) return
+    this.map.delete(mapKey(key))
+    if (++this.deletions < DELETIONS_PER_RENEWAL || this.map.size > SMALL_MAP) return
     this.deletions = 0
-    this.maps[this.maps.indexOf(map)] = new Map(map)
+    this.map = new Map(this.map)
   }
 
   clear(): void {
-    for (const map of this.maps) map.clear()
+    this.map.clear()
   }
 
-  *values(): Iterable<Value> {
-    for (const map of this.maps) yield* map.values()
-  }
-
-  private mapOf(key: TableKey): Map<TableKey, Value> {
-    return this.maps[this.mask === 0 ? 0 : spread(key) & this.mask] as Map<TableKey, Value>
+  values(): Iterable<Value> {
+    return this.map.values()
   }
 }

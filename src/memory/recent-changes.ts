@@ -22,16 +22,17 @@ export class RecentChanges {
   }
 
   forget(name: TableKey): void {
-    this.changes.delete(name)
+    if (this.changes.size > 0) this.changes.delete(name)
   }
 
   recordAll(when: number): void {
-    this.changes.clear()
+    if (this.changes.size > 0) this.changes.clear()
     this.latest = this.floor = when
   }
 
   of(name: TableKey): number {
-    return Math.max(this.changes.row(name)?.value ?? -Infinity, this.floor)
+    const row = this.changes.size > 0 ? this.changes.row(name) : undefined
+    return row ? Math.max(row.value, this.floor) : this.floor
   }
 
   /** The latest change of any of the tags. The empty one stands for all. */

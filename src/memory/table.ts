@@ -1,5 +1,6 @@
 import { type Clock, setTimer, type Timer } from '../time/clock.js'
-import { KeyIndex, type TableKey } from './key-index.js'
+import type { TableKey } from './key-index.js'
+import { RowIndex } from './row-index.js'
 
 export type { TableKey }
 
@@ -41,7 +42,7 @@ const ROWS_PER_MS_OF_PAUSE = 100
  */
 export class Table<Item extends Row> {
   bytes = 0
-  private readonly index: KeyIndex<Item>
+  private readonly index: RowIndex<Item>
   private rows: Item[] = []
   /** For each block of `rows`: none of them expires before this. */
   private earliest: number[] = []
@@ -50,7 +51,7 @@ export class Table<Item extends Row> {
   private sweepAt = Infinity
 
   constructor(private readonly options: TableOptions<Item>) {
-    this.index = new KeyIndex(options.maxEntries)
+    this.index = new RowIndex(options.maxEntries)
   }
 
   get size(): number {
@@ -86,8 +87,10 @@ export class Table<Item extends Row> {
   /** Returns whether there was a row, live or not. */
   delete(key: TableKey): boolean {
     const row = this.index.get(key)
-    if (row) this.remove(row)
-    return row !== undefined
+    if (row === undefined) return false
+    this.index.vacate(key)
+    this.unlist(row)
+    return true
   }
 
   clear(): void {

@@ -51,10 +51,11 @@ class ChangeTimes {
   }
 
   /** Earlier changes were not kept for this long, so anything may have changed with the latest of them. */
-  keepFor(ms: number): void {
-    for (const changes of Object.values(this.at)) {
-      if (ms <= changes.keepMs) continue
-      changes.keepMs = ms
+  keepFor(ms: number, committedMs = ms): void {
+    for (const [stage, changes] of Object.entries(this.at)) {
+      const wantedMs = stage === 'committed' ? committedMs : ms
+      if (wantedMs <= changes.keepMs) continue
+      changes.keepMs = wantedMs
       changes.recordAll(changes.latest)
     }
   }
@@ -104,7 +105,7 @@ export class MemoryBackend implements Backend {
     const keyChanges = this.keyChanges.get(name) ?? new ChangeTimes(this.host.clock)
     resources.set(name, shared)
     this.keyChanges.set(name, keyChanges)
-    keyChanges.keepFor(windowMs)
+    keyChanges.keepFor(windowMs, windowMs - facts.commitWindowMs)
     // A value's tags are known only at the end of its load.
     if (windowMs > 0) this.tagChanges.keepFor(windowMs + holdMs)
     const announce = (notice: Notice, stage: Stage) => {

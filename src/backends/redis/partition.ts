@@ -25,6 +25,13 @@ const READING_LIFE_FOR_SET_MS = 10_000
 /** A server that seems new this often on one connection is several, behind a proxy. */
 const MOST_SERVER_CHANGES = 2
 
+/** One moment: bounds on the server's time, and the time on the cache's clock, which was read last. */
+interface Times {
+  readonly earliest: number
+  readonly latest: number
+  readonly now: number
+}
+
 /** One operation of the script. Those without a `key` are about the whole resource, or with no subject, about tags. */
 export class Operation {
   result: Result = 0
@@ -37,7 +44,7 @@ export class Operation {
   /** About how long its text will be, if `date` has yet to make that. */
   bytes = 0
   /** For a `set`: fills in the step and the text, once the server's time is known. */
-  date: ((clock: ServerClock) => void) | undefined = undefined
+  date: ((times: Times) => void) | undefined = undefined
 
   constructor(
     readonly subject: Subject,
@@ -171,8 +178,12 @@ export class Partition implements Followed {
     const { link, host, channel, client } = this.connection
     const keys = Object.values(this.keys)
     const args = ['']
+    let times: Times | undefined
     for (const operation of operations) {
-      operation.date?.(this.clock)
+      if (operation.date) {
+        times ??= { earliest: this.clock.earliest, latest: this.clock.latest, now: host.clock.now() }
+        operation.date(times)
+      }
       if (operation.key !== undefined) keys.push(operation.key)
       if (operation.text !== undefined) args.push(operation.text)
     }

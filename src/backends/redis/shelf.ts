@@ -50,10 +50,8 @@ export class RedisShelf implements Shelf {
   }
 
   peek(key: TableKey): Promise<Peek> {
-    const peekIn = (lane: Lane) =>
-      this.namespace.mayRead(lane.partition) ? lane.peek(key) : Promise.resolve(UNAVAILABLE)
     const lane = this.knownLane(key)
-    return lane ? peekIn(lane) : this.waitForLane(key).then(peekIn, () => UNAVAILABLE)
+    return lane ? this.peekIn(lane, key) : this.peekOnceKnown(key)
   }
 
   async claim(key: TableKey, refusedValue: number, refusedLease: number): Promise<Claim> {
@@ -113,12 +111,12 @@ export class RedisShelf implements Shelf {
   }
 
   set(key: TableKey, offer: Offer): Promise<Verdict> {
-    const { host, link } = this.namespace
+    const { link } = this.namespace
     if (offer.tags) this.subject.hasTags = true
     const operation = new Operation(this.subject, undefined, INVALIDATE)
     operation.bytes = offer.text?.length ?? 0
-    operation.date = ({ earliest, latest }) => {
-      const since = earliest - Math.ceil(host.clock.now() - offer.since)
+    operation.date = ({ earliest, latest, now }) => {
+      const since = earliest - Math.ceil(now - offer.since)
       const changedAt = earliest - this.facts.commitWindowMs
       const till = tillOf(offer, since, changedAt + (this.knownLane(key)?.sharedWindowMs ?? 0), latest)
       operation.step = ['set', earliest + link.timeoutMs, till]
@@ -176,6 +174,17 @@ export class RedisShelf implements Shelf {
 
   expectDependants(lifeMs: number): Promise<boolean> {
     return this.dependants.expect(lifeMs)
+  }
+
+  private peekIn(lane: Lane, key: TableKey): Promise<Peek> {
+    return this.namespace.mayRead(lane.partition) ? lane.peek(key) : Promise.resolve(UNAVAILABLE)
+  }
+
+  private peekOnceKnown(key: TableKey): Promise<Peek> {
+    return this.waitForLane(key).then(
+      (lane) => this.peekIn(lane, key),
+      () => UNAVAILABLE,
+    )
   }
 
   /**
