@@ -90,7 +90,7 @@ test.each([
   ['multiples of 65,536', (n) => n << 16],
   ['one length and ending', (n) => `${10_000 + n}/reviews?page=1`],
   ['fewer than two characters', (n) => (n === 0 ? '' : String.fromCharCode(n))],
-])('keys with %s stay apart in a table of several Maps', (_, keyOf) => {
+])('keys with %s stay apart in a table of several parts', (_, keyOf) => {
   const keys = Array.from({ length: 8000 }, (_, n) => keyOf(n))
   const table = new ExpiringMap({ clock: new ManualClock(0), maxEntries: 1_000_000, whenFull: 'evict' })
   for (const [n, key] of keys.entries()) table.set(key, n, 0, Infinity)

@@ -1,7 +1,7 @@
 import type { TableKey } from '../../memory/table.js'
 import { Batcher, ReplySize } from '../../redis/batcher.js'
 import type { RedisLink } from '../../redis/link.js'
-import type { BackendHost, Found, Peek, ResourceFacts } from '../backend.js'
+import type { BackendHost, Peek, ResourceFacts, Soon } from '../backend.js'
 import { CLOCK_TOLERANCE_MS } from './limits.js'
 import { type Mark, NO_MARK } from './marks.js'
 import { Operation, type Partition } from './partition.js'
@@ -79,13 +79,8 @@ export class Lane {
   }
 
   /** Asks only if some tag was invalidated after the load started, or within the window before. */
-  markOn(
-    tags: readonly string[] | undefined,
-    since: number,
-    windowMs: number,
-    head: Head,
-  ): Promise<Mark> | undefined {
-    if (tags === undefined || since > timeOf(head.lastTag) + windowMs + CLOCK_TOLERANCE_MS) return undefined
+  markOn(tags: readonly string[] | undefined, since: number, windowMs: number, head: Head): Soon<Mark> {
+    if (tags === undefined || since > timeOf(head.lastTag) + windowMs + CLOCK_TOLERANCE_MS) return NO_MARK
     return this.partition.marks.latest(tags, head, this.facts.commitWindowMs)
   }
 
@@ -144,29 +139,28 @@ export class Lane {
 
     const { tags, note = '', inheritedMs = 0, isStale = false, boundMs = Infinity, endMs = Infinity } = extras
     const localSince = since + toLocal
-    const found = (mark: Mark): Found => ({
-      kind: 'found',
-      id,
-      text: value.text,
-      decoded: undefined,
-      since: localSince,
-      inheritedMs,
-      expiresAt: localSince + value.ttlMs,
-      boundUntil: localSince + boundMs,
-      endsAt: localSince + endMs,
-      leadMs: value.leadMs,
-      windowMs,
-      isStale,
-      tags,
-      note,
-      trust: this.partition.coherence?.trustFor(head),
-      changedAt: Math.max(this.changeTime(about, value.changedAt), mark.changedAt) + toLocal,
-    })
-    return (
-      this.markOn(tags, since, windowMs, head)?.then(
-        (mark) => (mark.id >= id ? missing : found(mark)),
-        () => UNAVAILABLE,
-      ) ?? found(NO_MARK)
-    )
+    const judged = (mark: Mark): Peek =>
+      mark.id >= id
+        ? missing
+        : {
+            kind: 'found',
+            id,
+            text: value.text,
+            decoded: undefined,
+            since: localSince,
+            inheritedMs,
+            expiresAt: localSince + value.ttlMs,
+            boundUntil: localSince + boundMs,
+            endsAt: localSince + endMs,
+            leadMs: value.leadMs,
+            windowMs,
+            isStale,
+            tags,
+            note,
+            trust: this.partition.coherence?.trustFor(head),
+            changedAt: Math.max(this.changeTime(about, value.changedAt), mark.changedAt) + toLocal,
+          }
+    const mark = this.markOn(tags, since, windowMs, head)
+    return mark instanceof Promise ? mark.then(judged, () => UNAVAILABLE) : judged(mark)
   }
 }

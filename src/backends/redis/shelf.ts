@@ -7,7 +7,6 @@ import { Dependants } from './dependants.js'
 import { Lane, UNAVAILABLE } from './lane.js'
 import { RedisLease, tillOf } from './lease.js'
 import { LEASE_MS, SHORTEST_STAY_MS } from './limits.js'
-import { NO_MARK } from './marks.js'
 import type { Namespace } from './namespace.js'
 import { Operation, type Partition } from './partition.js'
 import {
@@ -96,7 +95,7 @@ export class RedisShelf implements Shelf {
       const reply = await lane.partition.submit(operation)
       if (operation.result === RESULT.refused) return 'void'
       const marking = lane.markOn(offer.tags, since, offer.windowMs, reply.head)
-      const mark = marking ? await marking : NO_MARK
+      const mark = marking instanceof Promise ? await marking : marking
       if (mark.id >= id) return 'void'
       const trust = offer.text === undefined ? undefined : this.trustIn(operation, lane, reply)
       return { trust, changedAt: Math.max(lease.changedAt, mark.changedAt + toLocal) }

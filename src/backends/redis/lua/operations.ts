@@ -27,26 +27,29 @@ end
 
 local function endLeases(key)
   local hold = holds[key]
-  if not hold then return end
+  if not (hold and hold.last) then return end
   wake(key, hold)
   setHold(key, hold.fences and { till = hold.till, fences = hold.fences })
 end
 
 local function isFenced(key)
-  for _, till in pairs((holds[unversioned(key)] or NO_HOLD).fences or NO_HOLD) do
+  local hold = holds[unversioned(key)]
+  if not (hold and hold.fences) then return end
+  for _, till in pairs(hold.fences) do
     if till > now then return true end
   end
 end
 
 -- Raises the token's fence until the given time, or without one lifts it. Returns whether it was up.
 local function setFence(key, token, till)
-  local hold, fences, wasUp = editHold(unversioned(key)), {}, false
+  local field = unversioned(key)
+  local hold, fences, wasUp = editHold(field), {}, false
   for other, otherTill in pairs(hold.fences or NO_HOLD) do
     if other == token then wasUp = otherTill > now elseif otherTill > now then fences[other] = otherTill end
   end
   fences[token] = till
   hold.fences, hold.till = next(fences) and fences, max(hold.till, till or 0)
-  if not (hold.fences or hold.last) then setHold(unversioned(key), nil) end
+  if not (hold.fences or hold.last) then setHold(field, nil) end
   return wasUp
 end
 
@@ -155,10 +158,10 @@ end
 
 -- Also renews a fence, and raises one again that was lost.
 function operations.fence(key, token, earlierMs, wantsLease)
-  local isAlone = not (isFenced(key) or (isStrong and now < fencedUntil))
+  local getsLease = wantsLease and not (isFenced(key) or (isStrong and now < fencedUntil))
   if setFence(key, token, now + ${FENCE_MS}) then return end
   invalidate(key, earlierMs)
-  if not (wantsLease and isAlone) then return end
+  if not getsLease then return end
   grantLease(key)
   return ${RESULT.done}
 end

@@ -10,10 +10,12 @@ const arities = Object.entries(ARITIES).map(([verb, count]) => `${verb} = ${coun
 const RUN_LUA = `
 local ARITIES = { ${arities.join(', ')} }
 local results, claimKeys, claims, at = {}, {}, {}, ${REQUEST_FIELDS.length + 1}
+local position = 0
 while request[at] do
-  local verb, position = request[at], #results + 1
+  local verb = request[at]
+  position = position + 1
   local key = KEYS[4 + position]
-  if verb ~= 'sync' then prepareToWrite() end
+  if isFull == nil and verb ~= 'sync' then prepareToWrite() end
   if verb == 'claim' then
     claimKeys[#claimKeys + 1], claims[position], results[position] = key, at, ${RESULT.refused}
   else
