@@ -58,6 +58,8 @@ export async function callsPerSecond(callers: number, call: (n: number) => Promi
 export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3)
 
 const ONLY = new RegExp(process.env.BENCH_ONLY ?? '')
+/** Whether to run the measurements that `BENCH_ONLY` cannot name, too. */
+export const RUNS_ALL = process.env.BENCH_ONLY === undefined
 
 export function median(values: number[]): number {
   return [...values].sort((a, b) => a - b)[values.length >> 1] as number
@@ -90,7 +92,11 @@ export async function race(race: Race): Promise<Row> {
   if (!ONLY.test(work)) return { work, measured: 'not run', result: '', target: '', met: undefined }
   const all = [...contenders, ...references].map((name) => ({ name, rates: [] as number[] }))
   for (let round = 0; round < ROUNDS; round++) {
-    for (const { name, rates } of all) rates.push(await measure(name))
+    const fastestPeer = Math.max(...all.slice(1, contenders.length).flatMap(({ rates }) => rates))
+    for (const [i, { name, rates }] of all.entries()) {
+      const isOutOfReach = i >= contenders.length || (i > 0 && Math.max(...rates) < 0.45 * fastestPeer)
+      if (round === 0 || !isOutOfReach) rates.push(await measure(name))
+    }
   }
   const [ours = 0, ...peers] = all.slice(0, contenders.length).map(({ rates }) => Math.max(...rates))
   const ratio = ours / Math.max(...peers)

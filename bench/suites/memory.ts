@@ -1,7 +1,7 @@
 import { createCache } from '../../src/index.js'
 import { ManualClock } from '../../src/testing.js'
 import { compare, IN_PROCESS, type Match } from '../cache/compare.js'
-import { inOwnProcess, median, ROUNDS, type Row } from '../suite.js'
+import { inOwnProcess, median, ROUNDS, type Row, RUNS_ALL } from '../suite.js'
 
 const FOOTPRINT = new URL('../cache/footprint.ts', import.meta.url)
 const peers = IN_PROCESS
@@ -54,6 +54,7 @@ async function cohort(jitter: 'level' | 'off' | '±10%') {
 
 export default async function* (): AsyncIterable<Row> {
   for (const match of MATCHES) yield await compare(match)
+  if (!RUNS_ALL) return
 
   const bytes: number[] = []
   const names = ['stalebound', ...peers]

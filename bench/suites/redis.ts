@@ -1,7 +1,7 @@
-import { startCluster, startRedis } from '../../test/support/servers.js'
+import { type SingleServer, startCluster, startRedis } from '../../test/support/servers.js'
 import { compare, type Match, ON_REDIS } from '../cache/compare.js'
 import { coldKey, hotKey, sharedLearning, silence } from '../cache/scenarios.js'
-import type { Row } from '../suite.js'
+import { type Row, RUNS_ALL } from '../suite.js'
 
 const all = { peers: ON_REDIS, references: ['bare node-redis'], keyCount: 20_000 }
 const near = { work: 'hit', near: true } as const
@@ -67,16 +67,20 @@ const MATCHES: Match[] = [
   },
 ]
 
+async function* scenarios(server: SingleServer): AsyncIterable<Row> {
+  await server.flush()
+  yield await coldKey(server)
+  yield await hotKey(server, true)
+  yield await hotKey(server, false)
+  yield await silence(server)
+  yield await sharedLearning(server)
+}
+
 export default async function* (): AsyncIterable<Row> {
   const server = await startRedis()
   try {
     for (const match of MATCHES) yield await compare(match, server)
-    await server.flush()
-    yield await coldKey(server)
-    yield await hotKey(server, true)
-    yield await hotKey(server, false)
-    yield await silence(server)
-    yield await sharedLearning(server)
+    if (RUNS_ALL) yield* scenarios(server)
   } finally {
     await server.stop()
   }
