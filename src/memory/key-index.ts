@@ -1,4 +1,4 @@
-/** Numbers must be integers from 0 to 2³¹ - 1. Give a table either `42` or `'42'`, as `keyFromText` does. */
+/** Numbers must be 32-bit integers. `42` and `'42'` are different table keys. */
 export type TableKey = string | number
 
 // Secret per process, so that nobody can work out which keys collide.

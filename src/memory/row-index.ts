@@ -1,11 +1,11 @@
-import type { TableKey } from './key-index.js'
+import { mapKey, type TableKey } from './key-index.js'
 
-/** A dictionary of this size grows in a few milliseconds. A larger one would stall the process. */
+/** A Map of this size grows in a few milliseconds. A larger one would stall the process. */
 const KEYS_PER_PART = 131_072
 const MAX_PARTS = 64
 const MAX_VACATED = 1024
 
-type Part<Row> = Record<TableKey, Row | undefined>
+type Part<Row> = Map<TableKey, Row | undefined>
 
 /** Looks at a few characters only. Keys that are alike in those share a part, which is still correct. */
 function spread(key: TableKey): number {
@@ -16,8 +16,8 @@ function spread(key: TableKey): number {
 }
 
 /**
- * Finds a table's rows by key. An object without a prototype reads less memory for that than a Map does, and
- * V8 hashes its keys with a secret, numbers included.
+ * Finds a table's rows by key: one native Map, or several where it may hold very many. A plain object would find
+ * them sooner, but puts each key in V8's one table of strings, whose growth stalls the process.
  */
 export class RowIndex<Row> {
   private parts: Part<Row>[] = []
@@ -30,26 +30,26 @@ export class RowIndex<Row> {
   }
 
   get(key: TableKey): Row | undefined {
-    return this.partOf(key)[key]
+    return this.partOf(key).get(mapKey(key))
   }
 
   set(key: TableKey, row: Row): void {
-    this.partOf(key)[key] = row
+    this.partOf(key).set(mapKey(key), row)
   }
 
   delete(key: TableKey): void {
-    delete this.partOf(key)[key]
+    this.partOf(key).delete(mapKey(key))
   }
 
   /** For a key that may soon be back. V8 leaves a marker for each deletion, and a hot key's would pile up. */
   vacate(key: TableKey): void {
-    this.partOf(key)[key] = undefined
+    this.partOf(key).set(mapKey(key), undefined)
     if (this.vacated.push(key) < MAX_VACATED) return
     for (const each of this.vacated.splice(0)) if (this.get(each) === undefined) this.delete(each)
   }
 
   clear(): void {
-    this.parts = Array.from({ length: this.mask + 1 }, () => Object.create(null))
+    this.parts = Array.from({ length: this.mask + 1 }, () => new Map())
     this.vacated = []
   }
 

@@ -106,13 +106,14 @@ export class Copies {
     const { maxBytes } = this.capacity
     const details = isPlain(snapshot) ? undefined : snapshot
     const bytes = snapshot.bytes + (maxBytes === undefined ? overheadOf(key, details) : 0)
+    // Rounding gives small integers, which V8 keeps in the row. Any other number takes an object of its own.
     const copy = new Copy(
       key,
       value,
-      since,
+      Math.floor(since),
       freshUntil(snapshot, now),
-      usefulUntil,
-      bytes,
+      Math.floor(usefulUntil),
+      Math.ceil(bytes),
       trust,
       details,
       order,
@@ -172,7 +173,6 @@ function overheadOf(key: TableKey, snapshot: Snapshot | undefined): number {
 /** A strategy may change its mind about the TTL, so it is asked again from time to time. */
 function freshUntil(snapshot: Snapshot, now: number): number {
   const refreshAt = snapshot.expiryBy(now) - snapshot.leadMs
-  return snapshot.tracker
-    ? Math.min(refreshAt, Math.floor(now + snapshot.tracker.reviewAfterMs()))
-    : refreshAt
+  const reviewAt = snapshot.tracker ? now + snapshot.tracker.reviewAfterMs() : Infinity
+  return Math.floor(Math.max(snapshot.since, Math.min(refreshAt, reviewAt)))
 }
