@@ -113,3 +113,15 @@ test('a mass expiry is freed in slices', () => {
   expect(table.size).toBe(0)
   expect(Math.max(...freed)).toBeLessThan(10_000)
 })
+
+test('a key that is deleted and set again outlives the tidying of deleted keys', () => {
+  const table = new ExpiringMap({ clock: new ManualClock(0), maxEntries: 10_000, whenFull: 'refuse' })
+  const keys = Array.from({ length: 5000 }, (_, n) => `key ${n}`)
+  for (const [n, key] of keys.entries()) {
+    table.set(key, 'old', 0, Infinity)
+    table.delete(key)
+    if (n % 2 === 0) table.set(key, 'new', 0, Infinity)
+  }
+  expect(keys.map((key) => table.get(key, 0))).toEqual(keys.map((_, n) => (n % 2 === 0 ? 'new' : undefined)))
+  expect(table.size).toBe(2500)
+})
