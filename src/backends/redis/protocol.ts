@@ -300,47 +300,10 @@ export const REPLY_FIELDS = [
 ] as const satisfies (keyof Reply)[]
 
 export function parseReply(raw: unknown): Reply {
-  const [
-    head,
-    now,
-    clock,
-    previousSeq,
-    serverChanges,
-    serverSince,
-    clearedAt,
-    unknownBefore,
-    sharedWindowMs,
-    dependantsMs,
-    otherVersions,
-    results,
-  ] = raw as [
-    string,
-    number,
-    number,
-    number,
-    number,
-    number,
-    number,
-    number,
-    number,
-    number,
-    string[],
-    Result[],
-  ]
-  return {
-    head: parseHead(head),
-    now,
-    clock,
-    previousSeq,
-    serverChanges,
-    serverSince,
-    clearedAt,
-    unknownBefore,
-    sharedWindowMs,
-    dependantsMs,
-    otherVersions,
-    results,
-  }
+  const reply: Record<string, unknown> = {}
+  for (const [i, field] of REPLY_FIELDS.entries()) reply[field] = (raw as unknown[])[i]
+  reply.head = parseHead(reply.head)
+  return reply as unknown as Reply
 }
 
 /** The time in a run's number, in milliseconds. */
