@@ -9,6 +9,20 @@ export type * from './cache/options.js'
 export type { Policy } from './cache/settings/policy.js'
 export type * from './cache/types.js'
 export * from './errors.js'
+export {
+  type ColumnValue,
+  createFeed,
+  type Feed,
+  type FeedChange,
+  type FeedGap,
+  type FeedHandle,
+  type FeedOptions,
+  type FeedReport,
+  type FeedStatus,
+  type FeedTarget,
+  type Follow,
+  type NoProofReason,
+} from './follow/feed.js'
 export * from './patterns/index.js'
 export type { StoreEvent } from './redis/link.js'
 export { type RecordTraceOptions, recordTrace, type TraceRecording } from './simulate/record-trace.js'
