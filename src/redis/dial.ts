@@ -30,6 +30,8 @@ export interface Target extends Address, Credentials {
   readonly createSocket?: (() => Promise<Socket>) | undefined
   /** Gives credentials that change, in place of the fixed ones. */
   readonly credentials?: ((connection: Connection) => Credentials | Promise<Credentials>) | undefined
+  /** Is shown the server's INFO, and throws if the server must not be used yet. */
+  readonly vet?: ((info: ReadonlyMap<string, string>) => void) | undefined
   /** Called with each connection once it has logged in. */
   readonly onOpen?: ((connection: Connection) => void) | undefined
 }

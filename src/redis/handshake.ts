@@ -63,6 +63,7 @@ async function identify(connection: Connection, target: Target): Promise<Channel
   if (slots === undefined && info.get('role') === 'slave' && info.get('slave_read_only') === '1') {
     throw new SetupError('The server is a replica (READONLY), and the store needs the primary.')
   }
+  target.vet?.(info)
   return {
     connection,
     server: { version, id: info.get('run_id') || undefined },

@@ -105,11 +105,36 @@ test.concurrent("one slot's calls run in order while it moves, and its scripts s
 })
 
 describe.concurrent('Sentinel', () => {
+  const portOf = async (link) =>
+    Number(/tcp_port:(\d+)/.exec(await link.command('k', 'info', ['server']))![1])
+
+  test('a primary that restarts is not used until a replica follows it, since it may have been replaced', async (context) => {
+    const sentinel = await startSentinel()
+    const onEach = await connectAll(context, sentinel, PATIENT)
+    const [old, heir] = sentinel.nodes
+    await onEach(({ link }) => portOf(link))
+    // A failover that this Sentinel has not heard of, and cannot undo.
+    await heir.admin.replicaof('NO', 'ONE')
+    await heir.admin.acl('SETUSER', 'default', '-slaveof')
+    await old.kill()
+    await old.restart()
+    await onEach(({ link }) =>
+      until('it is refused', () =>
+        portOf(link).then(
+          () => false,
+          ({ message }) => message.includes('RESTARTED'),
+        ),
+      ),
+    )
+    await heir.admin.replicaof('127.0.0.1', old.port)
+    await onEach(async ({ link }) =>
+      context.expect(await until('it answers', () => portOf(link))).toBe(old.port),
+    )
+  })
+
   test('writes leave an old primary that still takes them', async (context) => {
     const sentinel = await startSentinel()
     const onEach = await connectAll(context, sentinel, PATIENT)
-    const portOf = async (link) =>
-      Number(/tcp_port:(\d+)/.exec(await link.command('k', 'info', ['server']))![1])
     const [old, heir] = sentinel.nodes
     await onEach(async ({ link }) => context.expect(await portOf(link)).toBe(old.port))
     // The Sentinel can then neither demote the old primary nor close its connections.

@@ -7,14 +7,27 @@ import { nameOf } from '../slot-map.js'
 
 const CHECK_MS = 250
 const SENTINEL_PATIENCE_MS = 1000
+/** Sentinel turns a replaced primary into a replica about eight seconds after its return. */
+const DEMOTION_SECONDS = 12
 
 /**
  * The seeds of a server that Sentinel may replace. An old primary takes writes for some seconds more, and
  * then loses them. So each connection keeps asking where the primary is, and closes once that is elsewhere.
  */
 export function following(findPrimary: (attempt: Attempt) => Promise<Target>) {
+  let last: { name: string; runId: string | undefined } | undefined
   return async (attempt: Attempt): Promise<Target[]> => {
     const primary = await findPrimary(attempt)
+    // A client or a Sentinel may not have heard of a failover yet. If there was none, a replica will be back.
+    const vet = (info: ReadonlyMap<string, string>) => {
+      const current = { name: nameOf(primary), runId: info.get('run_id') }
+      const hasRestarted = last?.name === current.name && last.runId !== current.runId
+      const isAlone = info.get('connected_slaves') === '0'
+      if (hasRestarted && isAlone && Number(info.get('uptime_in_seconds')) < DEMOTION_SECONDS) {
+        throw Object.assign(new Error(), { code: 'RESTARTED_WITHOUT_REPLICA' })
+      }
+      last = current
+    }
     const check = async (connection: Connection) => {
       if (connection.closedBy !== undefined) return
       // What a Sentinel says is no sign of life from the primary.
@@ -23,7 +36,7 @@ export function following(findPrimary: (attempt: Attempt) => Promise<Target>) {
       else connection.close()
     }
     const onOpen = (connection: Connection) => setTimer(serverPace, () => void check(connection), CHECK_MS)
-    return [{ ...primary, onOpen }]
+    return [{ ...primary, vet, onOpen }]
   }
 }
 
