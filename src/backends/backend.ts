@@ -53,8 +53,21 @@ export interface Backend {
   readonly storesValues: boolean
   openShelf(resource: ResourceFacts): Shelf
   invalidateTag(tag: string, stage: Stage): Soon<void>
+  /** For `storeTime`, which gives no tags, and `tagHistory`. It should reach `lifeMs` back from then on. */
+  readHistory?(tags: readonly string[], lifeMs: number): Soon<History>
   /** Waits a short while for what is under way, writes included. Fences are not renewed after that. */
   close(): Soon<void>
+}
+
+/** When some tags were last invalidated. These times are the store's own, in milliseconds, and no two steps share one. */
+export interface History {
+  readonly now: number
+  /** Invalidations before this may have been lost. */
+  readonly knownSince: number
+  /** For each tag: no earlier than its last invalidation, or -Infinity. */
+  readonly invalidatedAt: readonly number[]
+  /** Undefined if no local copy may be kept. */
+  readonly trust: Trust | undefined
 }
 
 /** What a backend needs to know about a resource. */

@@ -1,7 +1,16 @@
 import type { Duration } from '../time/duration.js'
 import type { CacheEvent, CacheEventOf } from './events.js'
 import type { BatchResourceOptions, Key, MemoizeOptions, ResourceOptions, WrapOptions } from './options.js'
-import type { Frozen, LoadContext, LoadWrapper, Memoized, Resource, ResourceStats, Served } from './types.js'
+import type {
+  Frozen,
+  LoadContext,
+  LoadWrapper,
+  Memoized,
+  Resource,
+  ResourceStats,
+  Served,
+  TagHistory,
+} from './types.js'
 
 type Tolerance<HasPolicy> = HasPolicy extends true ? unknown : { maxStaleness: Duration }
 
@@ -53,6 +62,10 @@ export interface Cache<HasPolicy extends boolean = false> {
   transaction<Result>(work: () => Result | PromiseLike<Result>): Promise<Result>
   /** Drops every entry that carries the tag, in all resources. */
   invalidateTag(tag: string): Promise<void>
+  /** The store's own time in milliseconds, which all instances share. Take it before work that `tagHistory` will judge. */
+  storeTime(): Promise<number>
+  /** When each tag was last invalidated. Work is unaffected if its `storeTime` is later than both of a tag's times. */
+  tagHistory(tags: readonly string[]): Promise<TagHistory[]>
   /** Listens for one type of event, until the returned function is called. */
   on<Type extends CacheEvent['type']>(
     type: Type,

@@ -4,7 +4,7 @@ import { checkFunction, checkName, describe } from '../options.js'
 import { processWide } from '../process-wide.js'
 import type { Cache } from './cache-type.js'
 import { Engine } from './engine.js'
-import { checkTag } from './keys.js'
+import { checkKeyList, checkTag } from './keys.js'
 import type { CacheOptions } from './options.js'
 import type { CachedResource } from './resource.js'
 import { scopes } from './scope.js'
@@ -148,6 +148,18 @@ function open(engine: Engine, initial: CacheSettings, versions: CodeVersions | u
       )
       events.emit['invalidate-tag']?.({ type: 'invalidate-tag', tag })
       await confirming
+    },
+
+    async storeTime() {
+      checkOpen()
+      return engine.histories.storeTime()
+    },
+
+    async tagHistory(tags) {
+      checkOpen()
+      checkKeyList('tagHistory', tags)
+      for (const tag of tags) checkTag('tagHistory', tag)
+      return engine.histories.of(tags)
     },
 
     on: (type, listener) => events.on(type, listener),

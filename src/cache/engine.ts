@@ -21,6 +21,7 @@ import type { CacheSettings } from './settings/cache.js'
 import type { Settings } from './settings/resource.js'
 import { Snapshots } from './snapshots.js'
 import { Status } from './status.js'
+import { TagHistories } from './tag-history.js'
 import type { LoadWrapper } from './types.js'
 import { OpenWindows } from './write/open-windows.js'
 import { Tags } from './write/tags.js'
@@ -28,6 +29,8 @@ import { Writer } from './write/writer.js'
 
 /** Of one name. Each save in development may make another, and the oldest then stop caching. */
 const MAX_NAMESAKES = 8
+
+const HISTORY_CAPACITY = { maxEntries: 200_000, maxBytes: undefined }
 
 const UNDECLARED = {
   version: '',
@@ -80,6 +83,7 @@ export class Engine {
   private readonly shelves = new Map<string, Shelf>()
   private readonly backend: Backend
   private readonly host: BackendHost & { commitWindowMs: number }
+  private usedHistories: TagHistories | undefined = undefined
   isClosed = false
 
   constructor(readonly settings: CacheSettings) {
@@ -158,6 +162,15 @@ export class Engine {
     return named.latest
   }
 
+  get histories(): TagHistories {
+    if (this.usedHistories) return this.usedHistories
+    const { clock, nearLagMs } = this.settings
+    const meter = new Meter('(history)', this.events)
+    const copies = new Copies(HISTORY_CAPACITY, nearLagMs, clock, this.tagChanges, meter)
+    this.usedHistories = new TagHistories(this.backend, clock, copies, this.tagChanges)
+    return this.usedHistories
+  }
+
   readonly checkOpen = (): void => {
     if (this.isClosed) throw new ClosedError('The cache is closed.')
   }
@@ -165,6 +178,7 @@ export class Engine {
   async close(): Promise<void> {
     this.isClosed = this.windows.isClosed = true
     for (const { stores } of this.named.values()) for (const { copies } of stores) copies.close()
+    this.usedHistories?.close()
     this.tagChanges.recordAll(nextOrder())
     await this.backend.close()
   }

@@ -33,6 +33,14 @@ export interface Entry<Value> {
   strong?: true
 }
 
+/** What the store knows of one tag, in the times that `cache.storeTime` gives. */
+export interface TagHistory {
+  /** No earlier than the tag's last invalidation, or -Infinity if there has been none. */
+  readonly invalidatedAt: number
+  /** Invalidations before this may have been lost. */
+  readonly knownSince: number
+}
+
 /** One resource's counts, in this process, since it was declared. */
 export interface ResourceStats {
   /** Reads answered from memory or Redis. */

@@ -9,6 +9,7 @@ import type {
   BackendHost,
   Claim,
   Fence,
+  History,
   Lease,
   Notice,
   Offer,
@@ -83,6 +84,9 @@ export class MemoryBackend implements Backend {
   readonly storesValues = false
   private readonly tagChanges: ChangeTimes
   private readonly keyChanges = new Map<string, ChangeTimes>()
+  /** By `tick`. It keeps no names until it is first read. */
+  private readonly tagHistory: RecentChanges
+  private lastTick = -Infinity
 
   static newNamespace(): Namespace {
     return { members: new Set(), resources: new Map() }
@@ -93,6 +97,7 @@ export class MemoryBackend implements Backend {
     private readonly namespace: Namespace,
   ) {
     this.tagChanges = new ChangeTimes(host.clock)
+    this.tagHistory = new RecentChanges(host.clock)
     // A tag may be invalidated before any resource is declared, as `wrap` does that at its first call.
     if (host.commitWindowMs > 0) this.tagChanges.keepFor(host.commitWindowMs + USUAL_HOLD_MS)
     namespace.members.add(this)
@@ -121,14 +126,40 @@ export class MemoryBackend implements Backend {
     this.announce({ type: 'tag', tag }, stage, this)
   }
 
+  readHistory(tags: readonly string[], lifeMs: number): History {
+    const { tagHistory } = this
+    if (lifeMs > tagHistory.keepMs) tagHistory.recordAll(tagHistory.latest)
+    tagHistory.keepMs = lifeMs
+    const now = this.tick()
+    return {
+      now,
+      knownSince: now - lifeMs,
+      invalidatedAt: tags.map((tag) => tagHistory.of(tag)),
+      trust: undefined,
+    }
+  }
+
   close(): void {
     this.namespace.members.delete(this)
+    this.tagHistory.recordAll(Infinity)
     for (const changes of [this.tagChanges, ...this.keyChanges.values()]) changes.clear()
+  }
+
+  /** The time, made to rise. */
+  private tick(): number {
+    this.lastTick = Math.max(this.host.clock.now(), this.lastTick + 0.001)
+    return this.lastTick
+  }
+
+  private recordTag(tag: string, stage: Stage): void {
+    this.tagChanges.record(tag, stage)
+    if (this.tagHistory.keepMs > 0) this.tagHistory.record(tag, this.tick())
+    else this.tagHistory.recordAll(this.tick())
   }
 
   private announce(notice: Notice, stage: Stage, except: MemoryBackend | undefined): void {
     for (const member of this.namespace.members) {
-      if (notice.type === 'tag') member.tagChanges.record(notice.tag, stage)
+      if (notice.type === 'tag') member.recordTag(notice.tag, stage)
       else
         member.keyChanges.get(notice.resource)?.record(notice.type === 'key' ? notice.key : undefined, stage)
       if (member !== except) member.host.notify(notice)

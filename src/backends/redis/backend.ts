@@ -1,6 +1,7 @@
 import { OptionError } from '../../errors.js'
 import type { RedisLink } from '../../redis/link.js'
 import type { Backend, BackendHost } from '../backend.js'
+import { HistoryReader } from './history.js'
 import { Namespace } from './namespace.js'
 import { markStep, NO_SUBJECT } from './protocol.js'
 import { RedisShelf } from './shelf.js'
@@ -12,6 +13,7 @@ export function redisBackend(link: RedisLink, host: BackendHost): Backend {
     )
   }
   const namespace = new Namespace(link, host, host.namespace)
+  const history = new HistoryReader(namespace)
   return {
     storesValues: true,
     openShelf(facts) {
@@ -20,6 +22,7 @@ export function redisBackend(link: RedisLink, host: BackendHost): Backend {
     },
     invalidateTag: (tag, stage) =>
       namespace.everywhere(NO_SUBJECT, markStep(tag, stage, host.commitWindowMs)),
+    readHistory: (tags, lifeMs) => history.read(tags, lifeMs),
     close: () => namespace.close(),
   }
 }

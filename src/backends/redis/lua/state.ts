@@ -56,7 +56,7 @@ if not isIntact or hasSteppedBack or (isNewServer and not keepsEntries) then
   isFull, stored, isChanged, isHeadChanged = false, {}, true, true
   epoch, clock = sub(redis.sha1hex(client .. whole(micros)), 1, 10), micros
   seq, lastClear, lastTag, pastLostAt = clock, 0, 0, hadPast and clock or 0
-  storedServer, serverSince, fencedUntil = server, 0, hadPast and now + ${REFENCE_MS} or 0
+  storedServer, serverSince, fencedUntil = server, clock, hadPast and now + ${REFENCE_MS} or 0
   keptUntil, tagMemoryMs, sweepAt, sweepCursor = 0, 0, now + 1000, '0'
 elseif isNewServer then
   storedServer, serverSince, fencedUntil, isChanged = server, clock, now + ${REFENCE_MS}, true
