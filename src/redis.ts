@@ -74,6 +74,9 @@ export function redisStore(
         checkFunction('store.on: the listener', listener) as (event: StoreEvent) => void,
       )
     },
+    async ping() {
+      await Promise.all((await link.ready()).map((tag) => link.command(keyPrefix + tag, 'ping', [])))
+    },
     close: () => link.close(),
   }
 }

@@ -14,6 +14,8 @@ export interface RedisStore extends CacheStore {
     type: Type,
     listener: (event: Extract<StoreEvent, { type: Type }>) => void,
   ): () => void
+  /** Resolves once every shard has answered, for a health check. Otherwise it rejects with a `StoreError`. */
+  ping(): Promise<void>
   /** Closes the store's connections. A client that you passed in stays open. */
   close(): Promise<void>
 }

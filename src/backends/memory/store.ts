@@ -18,6 +18,9 @@ export class MemoryStore implements CacheStore {
     return new MemoryBackend(host, this.shared(`cache:${host.namespace ?? ''}`, MemoryBackend.newNamespace))
   }
 
+  /** Always resolves. It is here so that either store can be checked alike. */
+  async ping(): Promise<void> {}
+
   /** Does nothing: there is no connection to close. It is here so that either store can be closed alike. */
   async close(): Promise<void> {}
 }
