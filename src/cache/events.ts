@@ -48,7 +48,12 @@ export type CacheEvent =
     }
   /** A write or a transaction had not settled after ten minutes, so its key is no longer fenced. */
   | (AboutKey & { readonly type: 'fence-expired' })
-  | { readonly type: 'warning'; readonly code: CacheWarningCode; readonly message: string }
+  | {
+      readonly type: 'warning'
+      readonly code: CacheWarningCode
+      readonly message: string
+      readonly resource?: string
+    }
   | StoreEvent
 
 /** The event of one type. */
@@ -86,7 +91,8 @@ export class Events {
   warn(code: CacheWarningCode, message: string, resource = ''): void {
     if (this.warnedOf.has(`${code} ${resource}`)) return
     this.warnedOf.add(`${code} ${resource}`)
-    if (this.emit.warning) this.emit.warning({ type: 'warning', code, message })
+    if (this.emit.warning)
+      this.emit.warning({ type: 'warning', code, message, ...(resource && { resource }) })
     else process.emitWarning(message, { type: 'StaleboundWarning', code })
   }
 
