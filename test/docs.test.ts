@@ -33,7 +33,11 @@ afterAll(async () => {
 
 test.each(examples)('$page, example $number, runs and prints what it says', async ({ code }) => {
   const file = join(folder, 'example.mjs')
-  writeFileSync(file, transformSync(code, { loader: 'ts' }).code)
+  writeFileSync(
+    file,
+    transformSync(code, { loader: 'ts', tsconfigRaw: { compilerOptions: { experimentalDecorators: true } } })
+      .code,
+  )
   await server.flush()
   const env = { ...process.env, REDIS_URL: server.url, FORCE_COLOR: '0' }
   const { stdout } = await promisify(execFile)(process.execPath, [file], { env, timeout: 25_000 })

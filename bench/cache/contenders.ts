@@ -172,6 +172,10 @@ export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = 
     }
   },
 
+  '@Cached': async (setup) => (await import('./nest.js')).withCached(setup),
+
+  '@nestjs/cache-manager': async (setup) => (await import('./nest.js')).withCacheManager(setup),
+
   async 'async-cache-dedupe'(setup) {
     const { createCache } = await import('async-cache-dedupe')
     const { tagOf, url, capacity } = setup

@@ -1,4 +1,3 @@
-import { hash } from 'node:crypto'
 import type { ClientRateLimitInfo, Store } from 'express-rate-limit'
 import { ignore } from '../ignore.js'
 import {
@@ -11,9 +10,7 @@ import {
 } from '../index.js'
 import { checkChoice, checkOptionNames, describe } from '../options.js'
 import { systemClock, wallNow } from '../time/clock.js'
-
-/** The longest key that a limiter takes. */
-const MAX_KEY_LENGTH = 16_000
+import { countedKey, LONGEST_WINDOW_MS, MAX_LIMIT } from './rate-limit/foreign.js'
 
 /** The options of `rateLimitStore`. */
 export interface RateLimitStoreOptions extends PatternOptions {
@@ -24,15 +21,8 @@ export interface RateLimitStoreOptions extends PatternOptions {
 }
 
 /** express-rate-limit applies its own limit, which may differ by request, so ours only counts. */
-const NO_LIMIT = 1e12
+const NO_LIMIT = MAX_LIMIT
 const DEFAULT_WINDOW_MS = 60_000
-const LONGEST_WINDOW_MS = 36_500 * 86_400_000
-
-/** A `keyGenerator` may give anything, such as `undefined` or an ObjectId. rate-limit-redis counts it as text too. */
-function toKey(key: unknown): string {
-  const text = String(key)
-  return text.length > MAX_KEY_LENGTH ? hash('sha256', text, 'base64url') : text
-}
 
 /** It may be text, straight from the environment. */
 function toWindowMs(windowMs: unknown): number {
@@ -74,15 +64,15 @@ export function rateLimitStore(options: RateLimitStoreOptions): Store {
       made = undefined
       counter()
     },
-    increment: async (key) => toInfo(await counter().consume(toKey(key))),
+    increment: async (key) => toInfo(await counter().consume(countedKey(key))),
     async get(key) {
-      const info = toInfo(await counter().peek(toKey(key)))
+      const info = toInfo(await counter().peek(countedKey(key)))
       return info.totalHits === 0 ? undefined : info
     },
     async decrement(key) {
-      await counter().refund(toKey(key))
+      await counter().refund(countedKey(key))
     },
-    resetKey: async (key) => await counter().reset(toKey(key)),
+    resetKey: async (key) => await counter().reset(countedKey(key)),
     async resetAll() {
       throw new UnsupportedError(
         'rateLimitStore: resetAll is not supported. Use resetKey, or a store with a new name.',

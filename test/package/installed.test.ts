@@ -27,9 +27,10 @@ const PEERS = {
   './fastify-session': ['@fastify/session', 'fastify'],
   './hono': ['hono'],
   './keyv': ['keyv'],
+  './nest': ['@nestjs/common'],
   './otel': ['@opentelemetry/api'],
 }
-const NEED_THEIR_PEER_TO_LOAD = ['./express-session', './otel']
+const NEED_THEIR_PEER_TO_LOAD = ['./express-session', './nest', './otel']
 const ENTRIES = Object.keys(manifest.exports).filter((entry) => !entry.endsWith('.json'))
 const NO_REQUIRE_OF_ESM = '--no-experimental-require-module'
 /** How to get the ESM build and the CommonJS one. */
@@ -91,7 +92,9 @@ describe('installed alone', { timeout: 120_000 }, () => {
   test('it is small, and brings no framework', async () => {
     expect(await installedBytes(project)).toBeLessThan(MAX_INSTALLED_BYTES)
     const installed = await readdir(join(project, 'node_modules'))
-    expect(installed.filter((name) => /express|fastify|hono|keyv|opentelemetry/.test(name))).toEqual([])
+    expect(installed.filter((name) => /express|fastify|hono|keyv|nestjs|opentelemetry/.test(name))).toEqual(
+      [],
+    )
   })
 
   test.each([['esm.mjs'], ['commonjs.cjs'], [NO_REQUIRE_OF_ESM, 'commonjs.cjs']])(

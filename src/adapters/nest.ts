@@ -1,0 +1,5 @@
+export { Cached } from './nest/cached.js'
+export type { CachedOptions } from './nest/declarations.js'
+export { type StaleboundAsyncOptions, StaleboundModule } from './nest/module.js'
+export { type CachedMethod, type StaleboundOptions, StaleboundService } from './nest/service.js'
+export { type ThrottlerStorage, type ThrottlerStorageOptions, throttlerStorage } from './nest/throttler.js'
