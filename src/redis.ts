@@ -1,6 +1,7 @@
 import type { ConnectionOptions } from 'node:tls'
 import { redisBackend } from './backends/redis/backend.js'
 import { OptionError } from './errors.js'
+import { Reporter } from './operate/reporter.js'
 import { checkChoice, checkFunction, checkOptionNames, describe } from './options.js'
 import { chooseDialer } from './redis/dialers/choose.js'
 import { StoreEvents } from './redis/events.js'
@@ -66,7 +67,7 @@ export function redisStore(
   return {
     kind: 'redis',
     link,
-    openBackend: (host) => redisBackend(link, host),
+    openBackend: (host) => redisBackend(link, host, new Reporter(link, host)),
     on(type, listener) {
       checkChoice('store.on: the type', type, EVENT_TYPES)
       return events.listen(

@@ -128,7 +128,8 @@ export class KeyRules {
     if (namespace === undefined) return undefined
     const partition = `sb:${namespace}:{*}`
     if (colon) return this.ownRule(`${partition}:${resource}:*`, 'entries', resource)
-    const isMetadata = resource === undefined || ['state', 'marks', 'log'].includes(resource)
+    const isMetadata =
+      resource === undefined || /^(state|marks|log|(registry|reports)(-expiry)?)$/.test(resource)
     return isMetadata
       ? this.ownRule(resource ? `${partition}:${resource}` : partition, 'metadata')
       : undefined

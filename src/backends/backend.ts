@@ -2,6 +2,7 @@
 import type { TableKey } from '../memory/table.js'
 import type { StoreEvent } from '../redis/link.js'
 import type { Clock } from '../time/clock.js'
+import type { Overview } from './overview.js'
 
 /** A backend in this process answers at once, so that a miss pays for no extra turns. Promises must be native. */
 export type Soon<Result> = Result | Promise<Result>
@@ -22,6 +23,10 @@ export interface BackendHost {
   readonly commitWindowMs: number
   /** Whether the cache keeps local copies, and so needs to hear of other caches' invalidations. */
   readonly keepsCopies: boolean
+  /** Set by a command, which leaves it to the application to notice a restart or failover, and to act on that. */
+  readonly isVisitor?: boolean
+  /** For the fleet's reports. Each call starts a new period for `oldestAgeMs`. */
+  overviews(): Overview[]
   /** Takes in an invalidation that another cache made. A cache is not told of its own. */
   notify(notice: Notice): void
   /** Reports something that needs the user's attention, once for each code. */

@@ -30,6 +30,7 @@ function openSide(store: CacheStore, namespace: string): Side {
     afterFailover: 'drop',
     commitWindowMs: LIFE_MS,
     keepsCopies: true,
+    overviews: () => [],
     notify: (notice) => void notices.push(notice),
     warn() {},
     relay: () => false,

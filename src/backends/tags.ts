@@ -23,6 +23,14 @@ export function resourcesAmong(tags: readonly string[]): string[] {
   return tags.filter((tag) => tag.lastIndexOf(OWN) === 0).map((tag) => tag.slice(1))
 }
 
+/** The entries that a value with these tags was built from. */
+export function keysAmong(tags: readonly string[]): [resource: string, key: string][] {
+  return tags.flatMap((tag) => {
+    const end = tag.indexOf(OWN, 1)
+    return tag[0] === OWN && end > 1 ? [[tag.slice(1, end), tag.slice(end + 1)]] : []
+  })
+}
+
 /** The tag of the values that one version of a function loaded. */
 export const codeTag = (fingerprint: number) => `${OWN}${OWN}${fingerprint}`
 

@@ -1,4 +1,5 @@
 import type { Backend, BackendHost, Notice, Shelf } from '../backends/backend.js'
+import type { DeclaredTerms } from '../backends/overview.js'
 import { ClosedError } from '../errors.js'
 import { ignore } from '../ignore.js'
 import { warnOf } from '../listeners.js'
@@ -8,6 +9,7 @@ import { Expiry } from './expiry.js'
 import { Copies } from './local/copies.js'
 import { Meter } from './meter.js'
 import { nextOrder } from './order.js'
+import { overviewOf, widenTerms } from './overview.js'
 import { Answers } from './read/answers.js'
 import { Committer } from './read/committer.js'
 import { Lookup } from './read/lookup.js'
@@ -48,6 +50,7 @@ interface Named {
   /** Newest first, each with the settings of the declaration that made it. */
   readonly stores: { readonly settings: Settings; readonly copies: Copies }[]
   latest: CachedResource | undefined
+  terms: DeclaredTerms | undefined
 }
 
 /** Whether two declarations keep their values in the same form. */
@@ -95,6 +98,7 @@ export class Engine {
       afterFailover,
       commitWindowMs,
       keepsCopies: nearLagMs > 0,
+      overviews: () => [...this.named].flatMap(([name, named]) => overviewOf(name, named) ?? []),
       notify: (notice) => this.notify(notice),
       inBackground: this.inBackground,
       warn: (code, message) => this.events.warn(code, message),
@@ -118,7 +122,9 @@ export class Engine {
       meter: new Meter(name, this.events),
       stores: [],
       latest: undefined,
+      terms: undefined,
     }
+    named.terms = widenTerms(named.terms, settings)
     const { meter } = named
     const copies = this.copiesFor(settings, named)
     const foundBadEntry = meter.badEntry.bind(meter)

@@ -54,6 +54,9 @@ export function keyText(key: TableKey): string {
   return typeof key === 'string' && key[0] === STRUCTURED ? key.slice(1) : String(key)
 }
 
+/** Undoes `keyText` for a key that is not a lone string or number. */
+export const keyFromSpelling = (text: string): TableKey => STRUCTURED + text
+
 /** False if the caller has since changed the object that it passed as the key. */
 export function stillHasKey(keying: Keying, arg: unknown, key: TableKey): boolean {
   try {

@@ -12,7 +12,11 @@ export class Meter {
   refreshes = 0
   evictions = 0
   staleServed = 0
-  oldestAgeServedMs = 0
+  redisHits = 0
+  loadMs = 0
+  /** The oldest ages served since `takeOldestAge` was last called, and before that. */
+  private oldestAgeMs = 0
+  private earlierOldestAgeMs = 0
   /** Evictions happen while the table is being changed, so their listeners are called later. */
   private readonly evictedKeys: TableKey[] = []
   private readonly emit: Emitters
@@ -31,7 +35,18 @@ export class Meter {
   }
 
   served(ageMs: number): void {
-    if (ageMs > this.oldestAgeServedMs) this.oldestAgeServedMs = ageMs
+    if (ageMs > this.oldestAgeMs) this.oldestAgeMs = ageMs
+  }
+
+  get oldestAgeServedMs(): number {
+    return Math.max(this.oldestAgeMs, this.earlierOldestAgeMs)
+  }
+
+  takeOldestAge(): number {
+    const { oldestAgeMs } = this
+    this.earlierOldestAgeMs = this.oldestAgeServedMs
+    this.oldestAgeMs = 0
+    return oldestAgeMs
   }
 
   miss(key: TableKey): void {
@@ -40,11 +55,13 @@ export class Meter {
   }
 
   loaded(key: TableKey, value: unknown, durationMs: number, background: boolean): void {
+    this.loadMs += durationMs
     this.emit.load?.({ type: 'load', ...this.about(key), value, durationMs, background })
   }
 
   loadFailed(key: TableKey, error: unknown, durationMs: number, background: boolean): void {
     this.loadErrors++
+    this.loadMs += durationMs
     this.emit['load-error']?.({ type: 'load-error', ...this.about(key), error, durationMs, background })
   }
 

@@ -1,13 +1,12 @@
-import { readFileSync, writeFileSync } from 'node:fs'
+import { writeFileSync } from 'node:fs'
 import { type Command, Option } from 'commander'
-import { OptionError } from '../errors.js'
-import { parseUrl } from '../redis/dialers/url.js'
 import { auditText } from '../report/audit.js'
 import { jsonText, plural } from '../report/terminal.js'
 import { parseLifetime } from '../time/duration.js'
+import { addConnectionOptions, type ConnectionFlags, endpointOf, URL_ARGUMENT } from './connection.js'
 import { checkPagePath, optional, parseCount } from './flags.js'
 
-interface Flags {
+interface Flags extends ConnectionFlags {
   policy?: string
   html?: string
   json?: boolean
@@ -15,11 +14,6 @@ interface Flags {
   rate: string
   throttle: boolean
   cliffKeys?: string
-  timeout: string
-  tlsCa?: string
-  tlsCert?: string
-  tlsKey?: string
-  tlsInsecure?: boolean
 }
 
 const EXAMPLES = `
@@ -31,19 +25,6 @@ Examples:
 It writes nothing and reads no value. For a Cluster, any node's URL will do. REDISCLI_AUTH holds
 the password if the URL has none, which keeps it out of the process list.
 Exit status: 0 no findings, 1 findings, 2 wrong use or no connection.`
-
-function endpointOf(url: string, { tlsCa, tlsCert, tlsKey, tlsInsecure }: Flags) {
-  const [ca, cert, key] = [tlsCa, tlsCert, tlsKey].map((path) => (path ? readFileSync(path) : undefined))
-  if (!cert !== !key) throw new OptionError('--tls-cert and --tls-key go together.')
-  try {
-    const tls = { ca, cert, key, ...(tlsInsecure && { rejectUnauthorized: false }) }
-    const endpoint = parseUrl(url, (ca ?? cert ?? tlsInsecure) ? tls : undefined)
-    return { ...endpoint, password: endpoint.password || (process.env.REDISCLI_AUTH ?? '') }
-  } catch (error) {
-    if (!(error instanceof OptionError)) throw error
-    throw new OptionError(error.message.replace(/^redisStore: | To set more, pass your own client\./g, ''))
-  }
-}
 
 async function run(url: string, flags: Flags): Promise<void> {
   const endpoint = endpointOf(url, flags)
@@ -74,10 +55,10 @@ async function run(url: string, flags: Flags): Promise<void> {
 }
 
 export function addAuditCommand(program: Command): void {
-  program
+  const command = program
     .command('audit')
     .description('Find missing, mistaken and bunched TTLs in a running Redis or Valkey.')
-    .argument('<url>', 'redis://[user[:password]@]host[:port][/database], or rediss:// for TLS')
+    .argument('<url>', URL_ARGUMENT)
     .option('--policy <file>', 'check TTLs against the budgets in this YAML or JSON file')
     .option('--watch <duration>', 'after the scan, watch this long for TTLs that keep being extended')
     .option('--html <file>', 'also write a page with the expiry forecast')
@@ -85,11 +66,5 @@ export function addAuditCommand(program: Command): void {
     .addOption(new Option('--rate <keys>', 'keys per second, on each primary').default('10000', '10000'))
     .addOption(new Option('--no-throttle', 'scan as fast as the server allows').conflicts('rate'))
     .option('--cliff-keys <count>', 'the fewest keys expiring together that count as a cliff (default: 500)')
-    .addOption(new Option('--timeout <duration>', 'how long a server may take to answer').default('4s', '4s'))
-    .option('--tls-ca <file>', 'trust this certificate authority')
-    .option('--tls-insecure', "accept a self-signed certificate, by not checking the server's")
-    .option('--tls-cert <file>', 'a client certificate')
-    .option('--tls-key <file>', "the client certificate's key")
-    .addHelpText('after', EXAMPLES)
-    .action(run)
+  addConnectionOptions(command).addHelpText('after', EXAMPLES).action(run)
 }

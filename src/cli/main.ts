@@ -4,12 +4,15 @@ import manifest from '../../package.json' with { type: 'json' }
 import { StaleboundError } from '../errors.js'
 import { addAdviseCommand } from './advise.js'
 import { addAuditCommand } from './audit.js'
+import { addOperateCommands } from './operate.js'
 import { addSimulateCommand } from './simulate.js'
 
 const WRONG_USE = 2
 
 const program = new Command('stalebound')
-  .description('Choose TTLs, see what they will cost, and check that Redis agrees.')
+  .description(
+    'Choose TTLs, see what they will cost, check that Redis agrees, and look after a running cache.',
+  )
   .version(manifest.version)
   .showHelpAfterError('Add --help to see the options and examples.')
   .addHelpText('after', '\nExit status: 0 fine, 1 findings, 2 wrong use or bad input.')
@@ -18,6 +21,7 @@ const program = new Command('stalebound')
 addAdviseCommand(program)
 addSimulateCommand(program)
 addAuditCommand(program)
+addOperateCommands(program)
 
 // A reader such as `head` may stop listening.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -41,6 +41,8 @@ export interface RedisLink {
   command(routeKey: string, name: string, args: Args): Promise<unknown>
   /** Runs a script on the primary that holds `keys`, which are at least one and in one slot. */
   run(script: Script, keys: readonly string[], args: Args): Promise<unknown>
+  /** Like `run`, for work that nobody waits for. It keeps no process alive, and a refusal is not reported. */
+  runQuietly(script: Script, keys: readonly string[], args: Args): Promise<unknown>
   /**
    * Whether a script may take these keys, which are in different slots. It may not on a Cluster, or on what
    * could be many shards behind one endpoint. Undefined if Redis is away. Nothing is written or reported.

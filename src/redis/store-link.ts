@@ -79,6 +79,10 @@ export class StoreLink implements RedisLink {
     return this.#router.dispatch(new Call(true, keys[0] ?? '', script, args, keys))
   }
 
+  runQuietly(script: Script, keys: readonly string[], args: Args): Promise<unknown> {
+    return this.#router.dispatch(new Call(false, keys[0] ?? '', script, args, keys))
+  }
+
   /** Such a host either refuses the keys, or is a proxy that has no identity and routes by the first. */
   async mayMixSlots(keys: readonly string[]): Promise<boolean | undefined> {
     if (this.partitions?.length !== 1) return this.partitions && false

@@ -265,8 +265,11 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     const { a, caches, keys, send } = setUp({ maxStaleness: '500ms', ttl: () => ({ seconds: 0.40555 }) })
     await a.getMany(Array.from({ length: 100 }, (_, i) => i))
     await Promise.all([a.clear(), a.write(1, () => {}), a.set(2, 2), caches[1].invalidateTag('t')])
-    const ttlsMs = await Promise.all((await keys()).map((key) => send(key, 'pttl')))
-    expect(ttlsMs.filter((ttlMs) => ttlMs === -1 || ttlMs > 120_000)).toEqual([])
+    for (const key of await keys()) {
+      const ttlMs = await send(key, 'pttl')
+      expect(ttlMs, key).not.toBe(-1)
+      expect(ttlMs, key).toBeLessThan(120_000 + (key.includes(':registry') ? 86_400_000 : 0))
+    }
     await eventually(async () => expect((await keys()).filter((key) => key.includes(':row:'))).toEqual([]))
   })
 

@@ -5,7 +5,7 @@ import { atEndOfTurn, serverPace, sleep, steadyNow } from '../../time/clock.js'
 import type { BackendHost, Claim } from '../backend.js'
 import { Backlog } from './backlog.js'
 import { UNAVAILABLE } from './lane.js'
-import { type Connection, Operation, Partition } from './partition.js'
+import { type Connection, type Observer, Operation, Partition } from './partition.js'
 import { channelOf, parseMessage, type Reply, type Step, type Subject } from './protocol.js'
 import { Renewals } from './renewals.js'
 import { Waiters } from './waiters.js'
@@ -33,6 +33,7 @@ export class Namespace implements Connection {
     readonly link: RedisLink,
     readonly host: BackendHost,
     name: string,
+    readonly observer: Observer | undefined = undefined,
   ) {
     this.channel = channelOf(link.keyPrefix, name)
     this.partitions = new Partitioned(link, (hashTag, index) => {
@@ -122,6 +123,7 @@ export class Namespace implements Connection {
       [...this.byHeadKey.values()].some(({ pending }) => pending > 0)
     const giveUpAt = steadyNow() + 2 * this.link.timeoutMs
     await new Promise<void>(atEndOfTurn)
+    this.observer?.closed()
     this.waiters.wake()
     while (isBusy() && steadyNow() < giveUpAt) await sleep(serverPace, CLOSING_POLL_MS)
     this.leases.stop()

@@ -54,12 +54,21 @@ export class Operation {
   ) {}
 }
 
+/** Hears when a cache is at work, so that it needs no timer while the cache is idle. */
+export interface Observer {
+  /** Called for each batch, and so at least once a second while near copies are being served. */
+  requested(): void
+  declared(resource: string): void
+  closed(): void
+}
+
 /** What the partitions of one cache have in common. */
 export interface Connection {
   readonly link: RedisLink
   readonly host: BackendHost
   readonly channel: string
   readonly client: string
+  readonly observer: Observer | undefined
   listen(): void
 }
 
@@ -116,6 +125,7 @@ export class Partition implements Followed {
    */
   async read(keys: string[]): Promise<{ head: Head; texts: (string | null)[]; isChecked: boolean }> {
     const sending = this.coherence?.sending()
+    this.connection.observer?.requested()
     let isChecked = false
     keys[0] = this.keys.head
     const texts = (await this.connection.link.command(this.keys.head, 'mget', (server) => {
@@ -175,7 +185,8 @@ export class Partition implements Followed {
   }
 
   private async run(subject: Subject, operations: Operation[]): Promise<Reply> {
-    const { link, host, channel, client } = this.connection
+    const { link, host, channel, client, observer } = this.connection
+    observer?.requested()
     const keys = Object.values(this.keys)
     const args = ['']
     let times: Times | undefined
@@ -221,6 +232,7 @@ export class Partition implements Followed {
   }
 
   private identityOf(server: Server): string {
+    if (this.connection.host.isVisitor) return ''
     const isUnsteady = server === this.checkedServer && this.serverChanges >= MOST_SERVER_CHANGES
     if (server.id !== undefined && !isUnsteady) return server.id
     this.connection.host.warn(

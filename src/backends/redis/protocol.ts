@@ -25,6 +25,11 @@ export const resourcePrefix = (head: string, resource: string) => `${head}:${esc
 
 export const versionSuffix = (version: string) => version && VERSION_MARK + escapeName(version)
 
+export const versionOfSuffix = (suffix: string) => unescapeKey(suffix.slice(VERSION_MARK.length))
+
+/** Starts the name of a resource's field in the state, which is there for as long as any of its values is valid. */
+export const PROFILE = 'resource:'
+
 /** A tag's name among the marks. A long one is hashed, so that the number of marks bounds their size. */
 export function markOf(tag: string): string {
   const name = escapeKey(tag)
@@ -217,6 +222,9 @@ export type Step =
   | [verb: 'mark', member: string, escapedTag: string, stage: Stage, commitWindowMs: number]
   | [verb: 'depend', ms: number]
   | [verb: 'sync']
+  | [verb: 'bypass', ms: number]
+  | [verb: 'listBypasses']
+  | [verb: 'showHold']
 
 export const ARITIES: { [Each in Step as Each[0]]: number } = {
   claim: 2,
@@ -231,6 +239,9 @@ export const ARITIES: { [Each in Step as Each[0]]: number } = {
   mark: 4,
   depend: 1,
   sync: 0,
+  bypass: 1,
+  listBypasses: 0,
+  showHold: 0,
 }
 
 export const markStep = (tag: string, stage: Stage, commitWindowMs: number): Step => [
@@ -260,6 +271,10 @@ export const RESULT = { refused: 0, done: 1, stored: 2, fenced: 3, full: 4 } as 
 
 /** Besides `RESULT`, a claim may give a lease, as the start of the key's string, or say who is busy. */
 export type Result = number | string | [id: number, since: number, remainingMs: number, followsFailure: 0 | 1]
+
+/** The results of `listBypasses` and `showHold`. Without a lease, its id is 0. */
+export type Bypasses = [escapedResource: string, remainingMs: number][]
+export type ShownHold = [leaseId: number, fencedMs: number]
 
 export interface Reply {
   readonly head: Head

@@ -259,7 +259,7 @@ export class RedisShelf implements Shelf {
     return this.laneIn(await this.namespace.waitForPartitionOf(key))
   }
 
-  private laneIn(partition: Partition): Lane {
+  laneIn(partition: Partition): Lane {
     const { host, link } = this.namespace
     this.lanes[partition.index] ??= new Lane(partition, this.facts, this.subject, host, link)
     return this.lanes[partition.index] as Lane

@@ -42,7 +42,10 @@ export class Answers {
     request.source = source
     request.isStale = isStale
     if (request.isMiss || source === 'load') meter.served(ageMs)
-    else meter.hit(request.key, source, ageMs)
+    else {
+      if (source === 'redis') meter.redisHits++
+      meter.hit(request.key, source, ageMs)
+    }
     if (isStale) meter.stale(request.key, ageMs)
     return this.snapshots.handOut(snapshot.value, snapshot.needsHandOut)
   }

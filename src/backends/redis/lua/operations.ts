@@ -33,6 +33,7 @@ local function endLeases(key)
 end
 
 local function isFenced(key)
+  if bypasses[resource] then return true end
   local hold = holds[unversioned(key)]
   if not (hold and hold.fences) then return end
   for _, till in pairs(hold.fences) do
@@ -203,6 +204,25 @@ function operations.depend(_, ms)
 end
 
 function operations.sync() end
+
+-- Fences every key of the resource. At 0 ms, it ends that.
+function operations.bypass(_, ms)
+  bypasses[resource], isChanged = ms > 0 and now + ms or nil, true
+  keepPartition(ms)
+end
+
+function operations.listBypasses()
+  local list = {}
+  for name, till in pairs(bypasses) do list[#list + 1] = { name, till - now } end
+  return list
+end
+
+function operations.showHold(key)
+  local hold, fencedTill = holds[key] or NO_HOLD, isStrong and fencedUntil or 0
+  for _, till in pairs((holds[unversioned(key)] or NO_HOLD).fences or NO_HOLD) do fencedTill = max(fencedTill, till) end
+  local isLeased = hold.last and hold.last > max(profile.clearedAt, serverSince) and hold.busyUntil > now
+  return { isLeased and hold.last or 0, max(0, fencedTill - now) }
+end
 
 -- Runs after the values are written, and looks only at the start of one. The client judges the rest.
 local function claim(key, refusedValue, refusedLease, mayHaveValue)

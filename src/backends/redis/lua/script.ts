@@ -102,7 +102,7 @@ if isChanged or isHeadChanged or isProfileChanged then
 
   if isHeadChanged then head = string.format('${FORMAT} %s %d %d %d ', epoch, seq, lastClear, lastTag) end
   local record = cmsgpack.pack(head, epoch, clock, seq, lastClear, lastTag, pastLostAt, storedServer, serverSince,
-    fencedUntil, keptUntil, tagMemoryMs, sweepAt, sweepCursor)
+    fencedUntil, keptUntil, tagMemoryMs, sweepAt, sweepCursor, bypasses)
   if #deleted > 0 then redis.call('HDEL', STATE, unpack(deleted)) end
   redis.call('HSET', STATE, 'partition', record, unpack(saved))
   if isExtended then redis.call('PEXPIREAT', STATE, whole(keptUntil)) end

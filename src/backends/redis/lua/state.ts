@@ -1,5 +1,5 @@
 import { CLOCK_TOLERANCE_MS, MAX_VERSIONS, REFENCE_MS, SHORTEST_MEMORY_MS } from '../limits.js'
-import { FORMAT, REQUEST_FIELDS } from '../protocol.js'
+import { FORMAT, PROFILE, REQUEST_FIELDS } from '../protocol.js'
 
 /**
  * The start of the script: it reads all that it needs of the partition with two calls. The operations then
@@ -18,7 +18,7 @@ local micros = time[1] * 1000000 + time[2]
 -- All versions share the fences, which are filed under the name that the key has without a version.
 local function unversioned(key) return version == '' and key or sub(key, 1, -#version - 1) end
 
-local fields = { 'partition', 'resource:' .. resource }
+local fields = { 'partition', '${PROFILE}' .. resource }
 for i = 5, #KEYS do
   fields[#fields + 1] = KEYS[i]
   if version ~= '' then fields[#fields + 1] = unversioned(KEYS[i]) end
@@ -42,7 +42,7 @@ local function prepareToWrite()
 end
 
 local isReadable, head, epoch, clock, seq, lastClear, lastTag, pastLostAt, storedServer, serverSince, fencedUntil,
-  keptUntil, tagMemoryMs, sweepAt, sweepCursor = pcall(cmsgpack.unpack, stored[1] or '')
+  keptUntil, tagMemoryMs, sweepAt, sweepCursor, bypasses = pcall(cmsgpack.unpack, stored[1] or '')
 local isChanged, isExtended, isHeadChanged = false, false, false
 
 -- Whoever overwrites or deletes the head, or loses the state, has invalidated the whole partition.
@@ -114,6 +114,11 @@ local function registerVersion()
 end
 
 keepPartition(${SHORTEST_MEMORY_MS})
+-- When each bypassed resource may be cached again. A new epoch keeps these.
+if type(bypasses) ~= 'table' then bypasses = {} end
+for name, till in pairs(bypasses) do
+  if till > now then keepPartition(till - now) else bypasses[name] = nil end
+end
 -- Until now, invalidators have not kept the times of changes for this long.
 if windowMs > profile.windowMs then
   profile.windowMs, profile.unknownBefore = windowMs, lastChange()
