@@ -22,6 +22,10 @@ export type CacheEvent =
       readonly value: unknown
       readonly durationMs: number
       readonly background: boolean
+      /** @internal For the recorder: how long the value is kept unless it is dropped, and the tags that drop it. */
+      readonly keptMs: number
+      /** @internal */
+      readonly tags: readonly string[] | undefined
     })
   | (AboutKey & {
       readonly type: 'load-error'

@@ -2,6 +2,7 @@ import type { InvalidationError } from '../errors.js'
 import type { TableKey } from '../memory/table.js'
 import type { CacheWarningCode, Emitters, Events } from './events.js'
 import { keyText } from './keys.js'
+import type { Snapshot } from './snapshot.js'
 
 /** Counts what happens to one resource, and tells the cache's listeners. */
 export class Meter {
@@ -54,9 +55,17 @@ export class Meter {
     this.emit.miss?.({ type: 'miss', ...this.about(key) })
   }
 
-  loaded(key: TableKey, value: unknown, durationMs: number, background: boolean): void {
-    this.loadMs += durationMs
-    this.emit.load?.({ type: 'load', ...this.about(key), value, durationMs, background })
+  loaded(key: TableKey, snapshot: Snapshot, startedAt: number, now: number, background: boolean): void {
+    this.loadMs += now - startedAt
+    this.emit.load?.({
+      type: 'load',
+      ...this.about(key),
+      value: snapshot.value,
+      durationMs: now - startedAt,
+      background,
+      keptMs: snapshot.keeping === 'anywhere' ? snapshot.expiryBy(now) - now : 0,
+      tags: snapshot.tags,
+    })
   }
 
   loadFailed(key: TableKey, error: unknown, durationMs: number, background: boolean): void {

@@ -3,9 +3,8 @@ import { OptionError } from '../errors.js'
 import { describe, parseShare, suggest } from '../options.js'
 import { type SimulationReport, simulationJson, simulationText, traceNotes } from '../report/simulation.js'
 import { plural, printable } from '../report/terminal.js'
-import type { TimeUnit } from '../simulate/formats/timestamp.js'
 import { namedPolicy, POLICY_NAMES, type PolicyName } from '../simulate/policies.js'
-import { TraceReader } from '../simulate/read-trace.js'
+import { type ReadOptions, TraceReader } from '../simulate/read-trace.js'
 import { recommend } from '../simulate/recommend.js'
 import { SCENARIOS, type Scenario } from '../simulate/scenarios.js'
 import { type SimulateOptions, simulate } from '../simulate/simulate.js'
@@ -16,7 +15,7 @@ import { parseDuration, parseLifetime } from '../time/duration.js'
 import { checkPagePath, optional, parseCount } from './flags.js'
 import { startProgress } from './progress.js'
 
-export interface SimulateFlags {
+export interface SimulateFlags extends Omit<ReadOptions, 'sample'> {
   scenario?: keyof typeof SCENARIOS
   maxStaleness?: string
   policy: string
@@ -28,10 +27,7 @@ export interface SimulateFlags {
   heatPerHit?: string
   warmUp?: string
   seed: string
-  prefix?: string
   sample?: string
-  timeUnit?: TimeUnit
-  skipBadLines?: boolean
   html?: string
   json?: boolean
 }

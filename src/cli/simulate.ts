@@ -8,9 +8,11 @@ const SCENARIO_LIST = Object.entries(SCENARIOS).map(([name, { summary }]) => `  
 
 const HELP = `
 Formats, told apart by their content, plain or gzipped:
-  CSV with the columns time (seconds or ISO 8601), op (read or write) and key; JSON Lines with
-  the same fields; Apache and nginx access logs; the output of redis-cli MONITOR; Twitter's and
-  Meta's cache traces.
+  Access logs: Apache, nginx, morgan, HAProxy, AWS load balancers, Heroku's router, W3C (CloudFront,
+  IIS), and JSON from pino-http, Fastify, Caddy, Traefik or nginx. Lines wrapped by Docker are read too.
+  Events: CSV or JSON Lines with a time, an op (read, write or invalidate) and a key.
+  Cache servers: the output of redis-cli MONITOR, and Twitter's and Meta's traces.
+  For anything else, name the fields with --time, --op and --key.
 
 Policies:
   fixed              the whole budget, without jitter
@@ -26,7 +28,13 @@ Examples:
   stalebound simulate --scenario top-of-the-minute --html report.html
   stalebound simulate trace.csv --max-staleness 5m --target-stale-ratio 1%
   stalebound simulate access.log.gz --max-staleness 60s --prefix /api/ --changes-every 10m
+  stalebound simulate app.jsonl --max-staleness 60s --time at --op event.kind --key event.sku
   cat monday.csv tuesday.csv | stalebound simulate - --max-staleness 30s --json`
+
+const addToList = (text: string, earlier: string[] = []) => [
+  ...earlier,
+  ...text.split(',').map((op) => op.trim()),
+]
 
 export function addSimulateCommand(program: Command): void {
   const ofTrace = (flags: string, description: string) => new Option(flags, description).conflicts('scenario')
@@ -53,11 +61,19 @@ export function addSimulateCommand(program: Command): void {
     .option('--seed <number>', 'for jitter, models and scenarios', '1')
     .addOption(ofTrace('--prefix <text>', 'replay only the keys that start with this'))
     .addOption(ofTrace('--sample <share>', 'replay only this share of the keys, such as 10%'))
+    .addOption(ofTrace('--time <field>', "the time's column, by title or number, or its JSON path"))
+    .addOption(ofTrace('--op <field>', 'the same for the op or HTTP method'))
+    .addOption(ofTrace('--key <field>', 'the same for the key or URL'))
+    .addOption(ofTrace('--reads <ops>', 'more ops that are reads, separated by commas').argParser(addToList))
+    .addOption(ofTrace('--writes <ops>', 'more ops that are changes, such as POST').argParser(addToList))
+    .addOption(ofTrace('--only-reads', 'take every row as a read').conflicts(['op', 'reads', 'writes']))
     .addOption(
-      ofTrace('--time-unit <unit>', 'of times that are plain numbers (default: s)').choices(
+      ofTrace('--time-unit <unit>', 'of times that are plain numbers (default: by their size)').choices(
         Object.keys(TIME_UNITS),
       ),
     )
+    .addOption(ofTrace('--date-order <order>', 'of dates like 01/02/2025').choices(['dmy', 'mdy']))
+    .addOption(ofTrace('--sort', 'take the lines in any order, by holding them all in memory'))
     .addOption(ofTrace('--skip-bad-lines', 'count and list bad lines instead of stopping at the first'))
     .option('--html <file>', 'also write a page with charts, which works offline')
     .option('--json', 'print JSON')

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util'
+import { OTHER_LINES } from '../simulate/formats/format.js'
 import { REFILLS } from '../simulate/formats/refills.js'
 import type { TraceSummary } from '../simulate/read-trace.js'
 import type { Recommendation } from '../simulate/recommend.js'
@@ -60,8 +61,15 @@ export function resultsTable(report: SimulationReport): Table {
 /** What became of the lines that were not replayed as they stood. */
 export function traceNotes(trace: TraceSummary): string[] {
   const { reordered, badLines, badLineCount, droppedByRecorder } = trace
-  const ignored = Object.entries(trace.ignored).map(([what, count]) => `${what} (${formatCount(count)})`)
+  const where = (what: string) => (what === OTHER_LINES ? `, first on line ${trace.firstOtherLine}` : '')
+  const ignored = Object.entries(trace.ignored).map(
+    ([what, count]) => `${what} (${formatCount(count)}${where(what)})`,
+  )
+  const fields = Object.entries(trace.fields ?? {}).map(
+    ([part, name]) => `${JSON.stringify(name)} as the ${part}`,
+  )
   return [
+    fields.length > 0 && `Read ${fields.join(', ')}.`,
     ignored.length > 0 && `Not replayed: ${ignored.join(', ')}.`,
     REFILLS in trace.ignored && 'A refill may carry a change, so stale reads can be understated.',
     reordered > 0 && `Put back in time order: ${plural(reordered, 'event')}.`,
@@ -82,6 +90,9 @@ export function notes(report: SimulationReport): string[] {
     changesEveryMs !== null &&
       `Stale reads rest on a model: each key changes at random, every ${formatDuration(changesEveryMs)} on average.`,
     durationMs < budgetMs && 'The trace is shorter than the budget, so it says little about expiry.',
+    writes > 0 &&
+      trace?.recordedVersion === 1 &&
+      'A recording from release 0.1.0 does not say which writes the cache was told of. If all, use --invalidate-on-write.',
     warmUpMs > 0 && `Peaks leave out the first ${formatDuration(warmUpMs)}, while the cache fills.`,
     sample < 1 && `Counts and peaks are for a sample of ${formatPercent(sample)} of the keys.`,
     ...(trace ? traceNotes(trace) : []),

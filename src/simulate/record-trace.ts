@@ -1,6 +1,8 @@
 import { createHmac, randomBytes } from 'node:crypto'
 import type { Writable } from 'node:stream'
+import { clearTag, keyTag } from '../backends/tags.js'
 import type { Cache } from '../cache/cache-type.js'
+import type { CacheEventOf } from '../cache/events.js'
 import { OptionError } from '../errors.js'
 import { ExpiringMap } from '../memory/expiring-map.js'
 import { checkFunction, checkOptionNames } from '../options.js'
@@ -30,9 +32,21 @@ export interface TraceRecording {
   stop(): void
 }
 
+interface LastLoad {
+  readonly startedAt: number
+  readonly fingerprint: number
+  /** Its own, those of the values that it was built from, and its resource's. */
+  readonly tags: readonly string[]
+  /** How many invalidations came before it. */
+  readonly sweeps: number
+  expiresAt: number
+}
+
 interface KeyState {
   readonly hashedKey: string
-  lastLoad?: { startedAt: number; fingerprint: number } | undefined
+  lastLoad?: LastLoad | undefined
+  /** When a read first missed the last load's value, though that had not expired. */
+  droppedAt?: number | undefined
 }
 
 interface AboutKey {
@@ -58,6 +72,9 @@ class Recorder implements TraceRecording {
   private readonly salt: string | Buffer
   private readonly pick: NonNullable<RecordTraceOptions['fingerprint']>
   private readonly keys: ExpiringMap<KeyState>
+  /** A tag does not name the keys that it drops, so invalidations are numbered, and looked up at a key's next miss. */
+  private sweeps = 0
+  private readonly sweptTags: ExpiringMap<number>
   private marks: [earlier: number, later: number] = [-Infinity, -Infinity]
   private readonly subscriptions: (() => void)[]
 
@@ -72,21 +89,29 @@ class Recorder implements TraceRecording {
     this.salt = options.salt ?? randomBytes(32)
     this.pick = checkFunction('recordTrace: fingerprint', options.fingerprint ?? ((value) => value))
     this.keys = new ExpiringMap({ clock: this.clock, maxEntries: MAX_TRACKED_KEYS, whenFull: 'evict' })
+    this.sweptTags = new ExpiringMap({ clock: this.clock, maxEntries: MAX_TRACKED_KEYS, whenFull: 'evict' })
 
     // A full disk must not bring the application down.
     stream.on('error', (error) => process.emitWarning(`recordTrace: the stream failed: ${error.message}`))
     stream.write(`time,op,key,${VERSION_COLUMN.prefix}${VERSION_COLUMN.version}\n`)
     this.subscriptions = [
       cache.on('hit', (event) => this.read(event)),
-      cache.on('miss', (event) => this.read(event)),
+      cache.on('miss', (event) => this.missed(event)),
       cache.on('load', (event) => this.loaded(event)),
-      cache.on('invalidate', (event) => this.invalidated(event)),
+      cache.on('evict', (event) => this.evicted(event)),
+      cache.on('invalidate', (event) => {
+        this.sweep(keyTag(event.resource, event.key))
+        this.invalidated(this.stateOf(event))
+      }),
+      cache.on('invalidate-tag', ({ tag }) => this.sweep(tag)),
+      cache.on('clear', ({ resource }) => this.sweep(clearTag(resource))),
     ]
   }
 
   stop = (): void => {
     for (const unsubscribe of this.subscriptions) unsubscribe()
     this.keys.clear()
+    this.sweptTags.clear()
   }
 
   private read(event: AboutKey): void {
@@ -94,23 +119,54 @@ class Recorder implements TraceRecording {
     if (state) this.write(this.clock.now(), 'read', state)
   }
 
-  private invalidated(event: AboutKey): void {
+  private missed(event: AboutKey): void {
     const state = this.stateOf(event)
+    if (state === undefined) return
+    const { lastLoad } = state
+    const now = this.clock.now()
+    if (lastLoad !== undefined) {
+      const isSwept = lastLoad.tags.some((tag) => (this.sweptTags.get(tag, now) ?? 0) > lastLoad.sweeps)
+      if (isSwept) this.invalidated(state)
+      else if (now < lastLoad.expiresAt) state.droppedAt ??= now
+    }
+    this.write(now, 'read', state)
+  }
+
+  private sweep(tag: string): void {
+    this.sweptTags.set(tag, ++this.sweeps, this.clock.now(), Infinity)
+  }
+
+  private evicted(event: AboutKey): void {
+    const lastLoad = this.stateOf(event)?.lastLoad
+    if (lastLoad) lastLoad.expiresAt = -Infinity
+  }
+
+  private invalidated(state: KeyState | undefined): void {
     if (state === undefined) return
     // Otherwise the next load would reveal the same change again.
     state.lastLoad = undefined
-    this.write(this.clock.now(), 'write', state)
+    this.write(this.clock.now(), 'invalidate', state)
   }
 
-  private loaded(event: AboutKey & { value: unknown; durationMs: number }): void {
+  private loaded(event: CacheEventOf<'load'>): void {
     const state = this.stateOf(event)
     if (state === undefined) return
-    const previous = state.lastLoad
-    const startedAt = this.clock.now() - event.durationMs
-    state.lastLoad = { startedAt, fingerprint: fingerprint(this.pick(event.value, event.resource)) }
+    const { lastLoad: previous, droppedAt } = state
+    const now = this.clock.now()
+    const startedAt = now - event.durationMs
+    state.droppedAt = undefined
+    state.lastLoad = {
+      startedAt,
+      fingerprint: fingerprint(this.pick(event.value, event.resource)),
+      tags: [clearTag(event.resource), ...(event.tags ?? [])],
+      sweeps: this.sweeps,
+      expiresAt: now + event.keptMs,
+    }
     if (previous === undefined || previous.fingerprint === state.lastLoad.fingerprint) return
+    // A changed value that went early was invalidated: by another process, or by a feed.
+    if (droppedAt !== undefined) this.write(Math.max(droppedAt - 1, this.marks[0]), 'invalidate', state)
     // The change fell somewhere between the loads. Dated now, it would seem to have made no read stale.
-    this.write(Math.max((previous.startedAt + startedAt) / 2, this.marks[0]), 'write', state)
+    else this.write(Math.max((previous.startedAt + startedAt) / 2, this.marks[0]), 'write', state)
   }
 
   private stateOf({ resource, key }: AboutKey): KeyState | undefined {

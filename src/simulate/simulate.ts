@@ -12,7 +12,7 @@ export interface SimulateOptions {
   curvePoints?: number | undefined
   /** A model of changes, on top of any in the events: each key changes at random, this far apart on average. */
   changesEveryMs?: number | undefined
-  /** Tells the caches of each write. By default they find out only by reloading. */
+  /** Tells the caches of each write. By default they are told only of each `invalidate`. */
   invalidateOnWrite?: boolean | undefined
   /** By default nothing is evicted. */
   maxEntries?: number | undefined
@@ -77,10 +77,11 @@ class Replay implements Setting {
       this.moveTo(timeMs)
       const id = source.idOf(key)
       if (id === wasRead.length) wasRead.push(false)
-      if (op === 'write') {
+      if (op !== 'read') {
         this.writes += count
         source.change(id)
-        if (this.options.invalidateOnWrite) for (const run of runs) await run.resource.invalidate(id)
+        const isTold = op === 'invalidate' || this.options.invalidateOnWrite
+        if (isTold) for (const run of runs) await run.resource.invalidate(id)
         continue
       }
       const version = source.versionOf(id, clock.now())

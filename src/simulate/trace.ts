@@ -1,10 +1,10 @@
 import { StaleboundError } from '../errors.js'
 import { parseShare } from '../options.js'
 
-/** A read by the application, or a write: a change at the source. */
+/** A read by the application, a change at the source (`write`), or a change that the cache is told of. */
 export interface TraceEvent {
   readonly timeMs: number
-  readonly op: 'read' | 'write'
+  readonly op: 'read' | 'write' | 'invalidate'
   readonly key: string
   /** How many operations it stands for. One by default. */
   readonly count?: number
@@ -21,9 +21,9 @@ export const MAX_DISORDER = 200_000
 
 /**
  * A recording has a fourth column. Its title gives the version of the format, and its cells are empty or hold
- * notes such as `dropped=12`. A trace without it is version 1.
+ * notes such as `dropped=12`. Version 2 added the op `invalidate`, which version 1 wrote as `write`.
  */
-export const VERSION_COLUMN = { prefix: 'stalebound_v', version: 1 } as const
+export const VERSION_COLUMN = { prefix: 'stalebound_v', version: 2 } as const
 
 /** The share of keys to keep, from `'10%'` or `0.1`. All of them by default. */
 export function parseSample(label: string, sample: unknown): number {

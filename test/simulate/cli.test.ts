@@ -74,6 +74,19 @@ test.concurrent.each([
   expect({ status, stderr }).toEqual({ status: 2, stderr: expect.stringContaining(message) })
 })
 
+test('the flags that a refusal names work on the command line', async () => {
+  const trace = lines('Zeit;Art;Artikel', '45720,5;get;/a', '45721,5;set;/a', '45722,5;get;/a')
+  const args = ['--max-staleness', '3d', '--policy', 'fixed']
+  let outcome = await simulate(args, trace)
+  for (let tries = 0; outcome.status === 2 && tries < 3; tries++) {
+    args.push(.../(?<=Try ).*|(?<=Add )--\S+ \w+/.exec(outcome.stderr)[0].split(' '))
+    outcome = await simulate(args, trace)
+  }
+  expect(args.slice(4).join(' ')).toBe('--time Zeit --op Art --key Artikel --time-unit d --writes set')
+  expect(outcome.stdout).toContain('2 reads and 1 write of 1 key over 2d')
+  expect(outcome.stdout).toContain('Read "Zeit" as the time, "Art" as the op, "Artikel" as the key.')
+})
+
 test('the page never replaces the trace', async () => {
   const trace = save('precious.csv', READS)
   expect((await simulate([trace, '--max-staleness', '1s', '--html', trace])).status).toBe(2)

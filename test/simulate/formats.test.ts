@@ -1,4 +1,8 @@
-import { describe, expect, test } from 'vitest'
+import { connect } from 'node:net'
+import { createCache, createRateLimiter } from 'stalebound'
+import { redisStore } from 'stalebound/redis'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { HOST, startRedis, until } from '../support/servers.js'
 import { lines, read } from './read.js'
 
 describe('our CSV', () => {
@@ -33,24 +37,31 @@ describe('our CSV', () => {
     '2024-05-01T17:30:00.250+05:30',
     '2024-04-30t23:00:00.250000-13',
     '01/May/2024:14:00:00.25 +0200',
+    '1714564800250',
+    '1714564800250000',
+    '1714564800250000000',
+    '01.05.2024 12:00:00.25',
+    '"Wed, 01 May 2024 12:00:00.25 GMT"',
+    '"May 1, 2024 @ 12:00:00.250"',
+    '2024-05-01 12:00:00.25 PM',
   ])('the time %s', async (time) => {
     expect((await read(lines('time,op,key', `${time},read,a`))).rows).toEqual(['1714564800250 read a'])
   })
 
-  test('times in another unit need the option', async () => {
-    const text = lines('time,op,key', '1714564800250,read,a')
-    await expect(read(text)).rejects.toThrow(/Line 2: .*too large.*--time-unit/)
-    expect((await read(text, { timeUnit: 'ms' })).rows).toEqual(['1714564800250 read a'])
+  test('times that count from zero keep the unit of the first', async () => {
+    const text = lines('time,op,key', '0,read,a', '1714564800250,read,a')
+    await expect(read(text)).rejects.toThrow(/Line 3: .*too large.*--time-unit ms/)
+    expect((await read(text, { timeUnit: 'ms' })).rows).toEqual(['0 read a', '1714564800250 read a'])
   })
 
   test.each([
     [',read,a', 'the time is ""'],
     ['0x10,read,a', 'the time is "0x10"'],
-    ['01/02/2024 10:00,read,a', 'or ISO 8601'],
+    ['01/02/2024 10:00,read,a', '--date-order dmy'],
     ['2023-02-29T00:00:00Z,read,a', 'not on the calendar'],
     ['2023-02-01T10:60:00Z,read,a', 'not on the calendar'],
     ['1.71456E+09,read,a', 'lost digits'],
-    ['1,get,a', 'the op is "get". Expected one of: read, write'],
+    ['1,set,a', 'the op is "set". Add --writes set'],
     ['1,read', 'the key is empty'],
     ['1,read,a,b', 'it has 4 cells, and the header has 3'],
     ['1,read,"a', 'a quoted cell must end'],
@@ -62,9 +73,11 @@ describe('our CSV', () => {
   })
 
   test.each([
-    ['time,op,key,stalebound_v2\n', 'Upgrade stalebound'],
-    ['time,op,key,key\n', 'two columns are named "key"'],
-    ['time,path\n1,a\n', 'needs a header with the columns time, op and key'],
+    ['time,op,key,stalebound_v3\n1,read,a,\n', 'Upgrade stalebound'],
+    ['time,op,key,key\n1,read,a,b\n', 'two columns are named "key"'],
+    ['time,op,key\n', 'a header, but no rows'],
+    ['[\n  {\n    "time": 1\n  }\n]\n', "jq -c '.[]'"],
+    ['GET /a 200 5 - 0.3 ms\n', 'no time'],
     ['\n\n', 'is empty'],
     [Buffer.from('\ufefftime,op,key\n1,read,a\n', 'utf16le'), 'not UTF-8'],
     [Buffer.from('time,op,key\n1,read,é\n', 'latin1'), 'Line 2: the key is not UTF-8'],
@@ -84,9 +97,9 @@ test('JSON Lines', async () => {
   )
   const { rows, summary } = await read(text, { skipBadLines: true })
   expect(rows).toEqual(['1000 read 42', '2000 write a'])
+  expect(summary).toMatchObject({ ignored: { 'other lines': 1 }, firstOtherLine: 4 })
   expect(summary.badLines.map(({ line, cause }) => `${line} ${cause.split('.')[0]}`)).toEqual([
-    '3 "key" is missing',
-    '4 it is an array',
+    '3 the key is missing',
     '5 the key is a number too large to read exactly',
     '6 it is not JSON',
   ])
@@ -107,7 +120,12 @@ test('access logs', async () => {
       entry(8, '', 400),
     ),
   )
-  expect(rows).toEqual(['1000 read /a', '3000 read /a?b=1', '4000 read /a b\\"c', '5000 write /a'])
+  expect(rows).toEqual([
+    '1000 read /a',
+    '3000 read /a?b=1',
+    '4000 read shop.example/a b\\"c',
+    '5000 write /a',
+  ])
   expect(summary).toMatchObject({
     format: 'access log',
     reordered: 1,
@@ -203,12 +221,86 @@ describe('MONITOR', () => {
     ['set k v EX 10;getex k EX 20', 11, 1],
     ['rpush k ex', 11, 1],
     ['hset k f v;expire k 10', 11, 0],
-    ['set k v;flushall', 2, 0],
+    ['set k v;flushall', 2, 1],
   ])('after "%s", a get and a set at %i s show %i change', async (fill, second, changes) => {
     const filling = ['get k', ...fill.split(';')].map((words) => command(1, words))
     const { events } = await read(lines(...filling, command(second, 'get k'), command(second, 'set k v')))
     expect(events.filter(({ op }) => op === 'write')).toHaveLength(changes)
   })
+
+  const changesIn = async (script) => {
+    const commands = script.split('; ').map((step) => step.split(/ (.*)/))
+    const { rows } = await read(lines(...commands.map(([time, words]) => command(time, words))))
+    return rows.filter((row) => row.includes('write'))
+  }
+
+  test.each([
+    ['1 lrange k 0 -1; 1 multi; 1 del k; 1 rpush k a b; 1 expire k 59; 1 exec', []],
+    ['1 lrange k 0 -1; 1 lpush k a; 1 lpush k b; 1 ltrim k 0 9; 1 expire k 59', []],
+    ['1 hgetall k; 1 hset k a 1; 1 hgetall k; 2 hset k b 2', []],
+    ['1 exists k; 1 zadd k 1 a; 1 zadd k 2 b; 1 zrange k 0 -1', []],
+    ['1 get k; 1 unlink k; 1 set k v', []],
+    ['1 smembers k; 1 sadd tmp a; 1 rename tmp k', ['1000 write tmp']],
+    ['1 hgetall k; 1 hset k a 1; 1 expire k 59; 1 hset k a 2', ['1000 write k']],
+    ['1 hgetall k; 1 hset k a 1; 3 hset k a 2', ['3000 write k']],
+    ['1 get k; 2 del k; 2 get k; 2 set k v', ['2000 write k']],
+    ['1 get k; 2 del k; 5 set k v', ['2000 write k']],
+    ['1 get a; 1 get b; 1 set c v; 2 flushdb; 3 flushdb', ['1000 write c', '2000 write a', '2000 write b']],
+  ])('the changes in "%s"', async (script, changes) => {
+    expect(await changesIn(script)).toEqual(changes)
+  })
+
+  test('FLUSHDB changes the keys of its own database, and FLUSHALL those of all', async () => {
+    const reads = [command(1, 'get a'), command(1, 'get b', '3 lua')]
+    const changes = async (flush) => (await read(lines(...reads, command(2, flush, '3 lua')))).rows.slice(2)
+    expect(await changes('flushdb async')).toEqual(['2000 write b (db 3)'])
+    expect(await changes('flushall')).toEqual(['2000 write a', '2000 write b (db 3)'])
+  })
+
+  test("quotes that Valkey 8.1.1 left unescaped, and redis-cli's own lines", async () => {
+    const { rows, summary } = await read(
+      lines(
+        "Warning: Using a password with '-a' or '-u' option on the command line interface may not be safe.",
+        command(1, 'GET item'),
+        command(1, 'SET item {"price":10} PX 2000'),
+        command(2, 'GET item'),
+        command(2, 'SET item C:\\ PX 2000'),
+        command(5, 'GET item'),
+        command(5, 'SET item {"price":12}'),
+        'Error: Server closed the connection',
+      ),
+    )
+    expect(rows).toEqual(['1000 read item', '2000 read item', '2000 write item', '5000 read item'])
+    expect(summary.ignored).toEqual({ 'refills after a miss': 2, 'other lines': 2 })
+  })
+
+  test.each(['', 'app:'])(
+    "a real cache's traffic, with the keyPrefix %j, points to recordTrace",
+    async (keyPrefix) => {
+      const server = await startRedis()
+      onTestFinished(() => server.stop())
+      const socket = connect(server.port, HOST)
+      onTestFinished(() => void socket.destroy())
+      let text = ''
+      socket.on('data', (bytes) => {
+        text += bytes
+      })
+      socket.write('MONITOR\r\n')
+      await until('the server is monitored', () => text.includes('OK'))
+      const store = redisStore(server.url, { timeout: '20s', ...(keyPrefix && { keyPrefix }) })
+      const cache = createCache({ store, namespace: 'shop' })
+      await cache.resource('product', { maxStaleness: '1m', load: (id) => id }).get(1)
+      await createRateLimiter({ store, name: 'api', limit: 5, per: '1m' }).consume('a')
+      await cache.close().then(() => store.close())
+      await server.nodes[0].admin.get('theirs')
+      await until('the last command shows', () => text.endsWith('"theirs"\r\n'))
+
+      await expect(read(text)).rejects.toThrow(/recordTrace.*--skip-bad-lines/)
+      for (const options of [{ skipBadLines: true }, { prefix: 'their' }]) {
+        expect((await read(text, options)).events).toMatchObject([{ op: 'read', key: 'theirs' }])
+      }
+    },
+  )
 
   test('a line that is cut short is refused without its words', async () => {
     const failure = await read(`${command(1, 'get a')}\n2.0 [0 lua] "auth" "secr`).catch((error) => error)

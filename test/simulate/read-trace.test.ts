@@ -1,8 +1,9 @@
 import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
+import { MAX_TITLE_LINES } from '../../src/simulate/formats/csv.js'
 import { MAX_LINE_BYTES } from '../../src/simulate/lines.js'
-import { MAX_TITLE_LINES } from '../../src/simulate/read-trace.js'
+import { SAMPLE_LINES } from '../../src/simulate/read-trace.js'
 import { MAX_DISORDER, TraceError } from '../../src/simulate/trace.js'
 import { lines, read } from './read.js'
 
@@ -27,7 +28,7 @@ test('skipped lines are all counted, and the first ten listed', async () => {
 })
 
 test('in a format without a header, a damaged first line is a bad line', async () => {
-  await expect(read(lines('9,1,get,0', '0,a,1,9,1,get,0'))).rejects.toThrow(/^Line 1: it does not fit/)
+  await expect(read(lines('9,1,get,0', '0,a,1,9,1,get,0'))).rejects.toThrow(/^Line 1: expected the cells/)
 })
 
 test('a prefix and a sample keep whole keys, and count the rest', async () => {
@@ -51,8 +52,14 @@ describe('limits', () => {
 
   test('lines above the header', async () => {
     const { summary } = await read('Title\n'.repeat(MAX_TITLE_LINES) + SMALL)
-    expect(summary.ignored).toEqual({ 'lines above the header': MAX_TITLE_LINES })
-    await expect(read('Title\n'.repeat(MAX_TITLE_LINES + 1) + SMALL)).rejects.toThrow('known format')
+    expect(summary.ignored).toEqual({ 'other lines': MAX_TITLE_LINES })
+    await expect(read('Title\n'.repeat(MAX_TITLE_LINES + 1) + SMALL)).rejects.toThrow('no known layout')
+  })
+
+  test("lines above a log's first request", async () => {
+    const log = (others) => 'starting\n'.repeat(others) + SAMPLES.accessLog
+    expect((await read(log(SAMPLE_LINES.most - 1))).rows).toHaveLength(2)
+    await expect(read(log(SAMPLE_LINES.most))).rejects.toThrow('The first 10000 lines have no time')
   })
 
   test('disorder', async () => {
@@ -63,17 +70,19 @@ describe('limits', () => {
     const { events } = await read(straggler(MAX_DISORDER / 4, MAX_DISORDER))
     expect(events.findIndex(({ op }) => op === 'write')).toBe(MAX_DISORDER / 4)
     await expect(read(straggler(MAX_DISORDER / 4, MAX_DISORDER + 1))).rejects.toThrow(
-      /Line 250003: it is 4s older .* Sort the trace/,
+      /Line 250003: it is 4s older .* Add --sort/,
     )
+    const sorted = await read(straggler(MAX_DISORDER / 4, MAX_DISORDER + 1), { sort: true })
+    expect(sorted.events.findIndex(({ op }) => op === 'write')).toBe(MAX_DISORDER / 4)
   })
 
   test.each(['"', '\\', ' [1234567890] "', ',1', '[', ' ', '1.0 [0 ', '1'])(
-    'a long line of %j is refused in time',
+    'a long line of %j is refused or left out in time',
     async (piece) => {
-      const hostile = `x${piece.repeat(200_000 / piece.length)}`
+      const hostile = `x${piece.repeat(100_000 / piece.length)}`
       for (const first of ['', ...Object.values(SAMPLES)]) {
         const outcome = await read(`${first}1${hostile}\n${hostile}\n`).catch((error) => error)
-        expect(outcome).toBeInstanceOf(TraceError)
+        if (!(outcome instanceof TraceError)) expect(outcome.rows).toEqual((await read(first)).rows)
       }
     },
   )
@@ -83,6 +92,8 @@ const SAMPLES = {
   csv: lines('time,op,key', '1.5,read,"a,b"', '2024-05-01T12:00:00Z,write,c'),
   jsonLines: lines('{"time":1,"op":"read","key":"a"}', '{"time":"2","op":"write","key":7}'),
   accessLog: '::1 - - [17/May/2015:10:05:03 +0000] "GET /a HTTP/1.1" 200 5 "-" "x"\n'.repeat(2),
+  docker: `${JSON.stringify({ log: '{"ts":1.7e9,"method":"PUT","url":"/a","status":200}\n' })}\n`.repeat(2),
+  w3c: lines('#Fields: date time cs-method cs-uri-stem', '2024-05-01 12:00:00 GET /a'),
   monitor: lines('1.25 [0 lua] "get" "a"', '2.5 [1 127.0.0.1:1] "set" "a\\"" "v" "EX" "5"'),
   twitter: lines('0,a,1,0,1,get,0', '1,a,1,5,1,set,60'),
   meta: lines('op_time,key,op,op_count,cache_hits', '1,a,SET,1,0', '1,b,GET,2,1'),

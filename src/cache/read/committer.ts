@@ -49,7 +49,7 @@ export class Committer {
       claim.kind === 'lease' &&
       load.startedAt < Math.max(claim.changedAt, claim.anyTagChangedAt) + load.windowMs
     const prepared = this.snapshots.prepare(arg, key, value, load, now, moreTags, mayBeInWindow)
-    this.meter.loaded(key, prepared.snapshot.value, now - load.startedAt, replaces !== undefined)
+    this.meter.loaded(key, prepared.snapshot, load.startedAt, now, replaces !== undefined)
     return prepared
   }
 

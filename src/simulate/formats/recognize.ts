@@ -1,0 +1,51 @@
+import { TraceError } from '../trace.js'
+import { type FormatOptions, OTHER_LINES, type Reading } from './format.js'
+import { LAYOUTS } from './layouts.js'
+import { readMeta } from './meta.js'
+import { readMonitor } from './monitor.js'
+import { readingBy } from './row-reader.js'
+import { type Sample, unwrapper } from './sample.js'
+import { readTwitter } from './twitter.js'
+
+/** A cache server's trace is no layout, since what a line means depends on those before it. */
+const SERVER_TRACES = [readMonitor, readMeta, readTwitter]
+
+/** A reading with less than this share of the best one's lines has matched strays. */
+const LEAST_SHARE = 0.02
+
+const byLayouts = (sample: Sample, options: FormatOptions) =>
+  LAYOUTS.flatMap((layout) => readingBy(layout, sample, options) ?? [])
+
+function insideJson(reading: Reading): Reading {
+  return {
+    ...reading,
+    title: `${reading.title}, wrapped in JSON`,
+    open(context) {
+      const [unwrap, parser] = [unwrapper(), reading.open(context)]
+      return {
+        parse(line) {
+          const inner = unwrap(line)
+          if (inner === undefined) context.ignore(OTHER_LINES)
+          else parser.parse(inner)
+        },
+      }
+    },
+  }
+}
+
+/** The most particular way to read the sample. One alone is used, since two may each show the same requests. */
+export function recognize(sample: Sample, options: FormatOptions): Reading | undefined {
+  const namesFields = options.time ?? options.op ?? options.key
+  const ofServers = namesFields ? [] : SERVER_TRACES.map((read) => read(sample, options))
+  const readings = [
+    ...ofServers,
+    ...byLayouts(sample.unwrapped(), options).map(insideJson),
+    ...byLayouts(sample, options),
+  ]
+  const most = Math.max(1, ...readings.map(({ lines }) => lines))
+  const reading = readings.find(({ lines }) => lines >= most * LEAST_SHARE)
+  if (reading && ofServers.includes(reading) && (options.reads || options.writes || options.onlyReads)) {
+    throw new TraceError(`${reading.title} has its own ops. Leave out --reads, --writes and --only-reads.`)
+  }
+  return reading
+}
