@@ -70,6 +70,20 @@ export class InvalidationError<Result = unknown> extends StaleboundError {
   }
 }
 
+/** A feed could not be polled, so `feed.sync()` cannot say that every change has been applied. */
+export class FeedError extends StaleboundError {
+  override readonly name = 'FeedError'
+  readonly code = 'FEED_FAILED'
+
+  constructor(
+    message: string,
+    readonly reason: 'feed-failed' | 'stalled',
+    cause?: unknown,
+  ) {
+    super(message, { cause })
+  }
+}
+
 /** An in-process store holds `maxEntries` live entries, and may not evict them. */
 export class CapacityError extends StaleboundError {
   override readonly name = 'CapacityError'

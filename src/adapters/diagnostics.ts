@@ -16,6 +16,8 @@ const PUBLISHED = {
   'bad-entry': true,
   oversized: true,
   'fence-expired': true,
+  mismatch: true,
+  feed: true,
   'invalidation-error': true,
   'store-error': true,
   'store-down': true,

@@ -58,6 +58,8 @@ export interface Backend {
   readonly storesValues: boolean
   openShelf(resource: ResourceFacts): Shelf
   invalidateTag(tag: string, stage: Stage): Soon<void>
+  /** For `follows`. Caches of one namespace that give the same name may share it. */
+  openLedger?(name: string): Ledger
   /** For `storeTime`, which gives no tags, and `tagHistory`. It should reach `lifeMs` back from then on. */
   readHistory?(tags: readonly string[], lifeMs: number): Soon<History>
   /** Waits a short while for what is under way, writes included. Fences are not renewed after that. */
@@ -89,6 +91,8 @@ export interface ResourceFacts {
   readonly windowMs: number
   /** The part of that window which a committed change is spared: it counts as having come this much earlier. */
   readonly commitWindowMs: number
+  /** For a resource that follows a feed: the ledger whose page should come with each value that is found. */
+  readonly follower?: { readonly ledgerName: string | undefined } | undefined
   /** Reports that the store held something corrupt or foreign for the key. */
   foundBadEntry(key: TableKey): void
 }
@@ -158,6 +162,8 @@ export interface Offer {
   readonly tags: readonly string[] | undefined
   /** What the TTL strategy leaves for other processes. */
   readonly note: string
+  /** The plan under which a feed may prove it unchanged, and up to what time. */
+  readonly proof?: { readonly planId: string; readonly provableTo: number } | undefined
 }
 
 /** A value that has not been invalidated. It may have expired. Reads that share one also share `decoded`. */
@@ -167,6 +173,8 @@ export interface Found extends Omit<Offer, 'usefulUntil'>, Receipt {
   readonly id: number
   readonly text: string
   decoded: unknown
+  /** The ledger's page, as it was at a moment when the value was stored. */
+  readonly page?: Page | undefined
 }
 
 /** What a backend holds for a key. */
@@ -179,6 +187,8 @@ export type Peek =
 /** The right to store one value. A backend may give its leases more fields. */
 export interface Lease {
   readonly kind: 'lease'
+  /** For a resource that follows a feed: comparable with the ids of a ledger's pages. */
+  readonly id: number
   /** When the key or its resource was last invalidated, where that is within a window. */
   readonly changedAt: number
   /** The same for any tag at all, since the value's own are not known yet. */
@@ -216,4 +226,45 @@ export interface Fence {
    * It may be called again, and then invalidates the key.
    */
   lift(): Soon<void>
+}
+
+/** What a ledger holds in one part of the backend. */
+export interface Page {
+  readonly part: number
+  /** The backend's time of the write, in microseconds, made to rise. It is 0 if nothing is stored. */
+  readonly id: number
+  readonly text: string
+  /** What is added to a time of the backend's for one on the cache's clock. It errs toward earlier. */
+  readonly toLocal: number
+}
+
+/** Keys of one version of a resource, whose changes are committed. */
+export interface KeyDrops extends Pick<ResourceFacts, 'version' | 'commitWindowMs'> {
+  readonly resource: string
+  readonly lagMs: number
+  readonly keys: readonly TableKey[]
+}
+
+/** What a feed's changes invalidate. */
+export interface Drops {
+  readonly keys: KeyDrops[]
+  readonly tags: Set<string>
+}
+
+/** Where a feed's progress is kept: a page in each part of the backend, which is lost with that part's invalidations. */
+export interface Ledger {
+  readonly name: string
+  /** Known after the first `read`. */
+  readonly parts: number
+  /** The pages that can be reached. Rejects if there is none, or with `needsAll`, if one is missing. */
+  read(needsAll: boolean): Promise<Page[]>
+  /** The backend's time in the page's part is at least this, in milliseconds. */
+  timeIn(page: Page): number
+  /**
+   * Makes the drops in the page's part, tells every host of them, its own too, and replaces the page until that
+   * time of the backend's. Gives undefined if the stored page was no longer this one.
+   */
+  write(page: Page, text: string, until: number, drops?: Drops): Promise<Page | undefined>
+  /** The last page that was read or written, among those whose earlier invalidations have reached these copies. */
+  heardBy(trust: Trust): Page | undefined
 }

@@ -34,4 +34,7 @@ export function keysAmong(tags: readonly string[]): [resource: string, key: stri
 /** The tag of the values that one version of a function loaded. */
 export const codeTag = (fingerprint: number) => `${OWN}${OWN}${fingerprint}`
 
+/** A tag of the values that follow a feed. */
+export const followTag = (name: string) => `${OWN}${OWN}~${name}`
+
 export const isUsersTag = (tag: string) => tag[0] !== OWN

@@ -1,11 +1,14 @@
 import type { Backend, BackendHost, Notice, Shelf } from '../backends/backend.js'
 import type { DeclaredTerms } from '../backends/overview.js'
 import { ClosedError } from '../errors.js'
+import type { OpenFeed } from '../follow/feed.js'
+import { Follower } from '../follow/follower.js'
 import { ignore } from '../ignore.js'
 import { warnOf } from '../listeners.js'
 import { RecentChanges } from '../memory/recent-changes.js'
 import { Events } from './events.js'
 import { Expiry } from './expiry.js'
+import { Following } from './following.js'
 import { Copies } from './local/copies.js'
 import { Meter } from './meter.js'
 import { nextOrder } from './order.js'
@@ -18,6 +21,7 @@ import { Reader } from './read/reader.js'
 import { Reads } from './read/reads.js'
 import type { Request } from './read/request.js'
 import { Source } from './read/source.js'
+import { Verifier } from './read/verifier.js'
 import { CachedResource } from './resource.js'
 import type { CacheSettings } from './settings/cache.js'
 import type { Settings } from './settings/resource.js'
@@ -31,6 +35,8 @@ import { Writer } from './write/writer.js'
 
 /** Of one name. Each save in development may make another, and the oldest then stop caching. */
 const MAX_NAMESAKES = 8
+/** The same goes for feeds, and the resources that follow the oldest then have a plain TTL. */
+const MAX_FEEDS = 256
 
 const HISTORY_CAPACITY = { maxEntries: 200_000, maxBytes: undefined }
 
@@ -84,6 +90,7 @@ export class Engine {
   private readonly windows: OpenWindows
   private readonly tagChanges: RecentChanges
   private readonly shelves = new Map<string, Shelf>()
+  private readonly followers = new Map<OpenFeed, Follower>()
   private readonly backend: Backend
   private readonly host: BackendHost & { commitWindowMs: number }
   private usedHistories: TagHistories | undefined = undefined
@@ -128,6 +135,8 @@ export class Engine {
     const { meter } = named
     const copies = this.copiesFor(settings, named)
     const foundBadEntry = meter.badEntry.bind(meter)
+    const follower = this.followerFor(settings)
+    const following = follower && new Following(settings, follower, meter)
     const shelf = backend.openShelf({
       name,
       version,
@@ -136,16 +145,39 @@ export class Engine {
       holdMs,
       windowMs,
       commitWindowMs,
+      follower,
       foundBadEntry,
     })
     this.shelves.set(name, shelf)
     const expiry = new Expiry(settings, clock, random)
-    const snapshots = new Snapshots(settings, backend.storesValues, expiry, meter)
+    const snapshots = new Snapshots(settings, backend.storesValues, expiry, following, meter)
 
-    const lookup = new Lookup(settings, clock, backend.storesValues ? shelf : undefined, copies, snapshots)
+    const lookup = new Lookup(
+      settings,
+      clock,
+      backend.storesValues ? shelf : undefined,
+      copies,
+      snapshots,
+      following,
+    )
     const source = new Source(settings, clock, wrappers, meter, ({ kind, requests }) =>
       kind === 'one' ? lookup.previous(requests[0] as Request) : undefined,
     )
+    const verifier =
+      settings.verify.share > 0
+        ? new Verifier(
+            settings,
+            clock,
+            random,
+            lookup,
+            source,
+            snapshots,
+            following,
+            meter,
+            checkOpen,
+            inBackground,
+          )
+        : undefined
     const committer = new Committer(settings, clock, shelf, copies, snapshots, meter)
     const answers = new Answers(settings, lookup, snapshots, expiry, meter)
     const reader = new Reader(
@@ -157,12 +189,24 @@ export class Engine {
       source,
       committer,
       answers,
+      verifier,
       inBackground,
     )
     const nesting = new Nesting(settings, clock, this.shelfOf, reader, meter)
-    const reads = new Reads(settings, clock, copies, snapshots, lookup, reader, nesting, meter, checkOpen)
+    const reads = new Reads(
+      settings,
+      clock,
+      copies,
+      snapshots,
+      lookup,
+      reader,
+      nesting,
+      verifier,
+      meter,
+      checkOpen,
+    )
     const writer = new Writer(settings, clock, shelf, copies, snapshots, expiry, this.windows, meter)
-    const status = new Status(settings, clock, copies, expiry, meter)
+    const status = new Status(settings, clock, copies, expiry, following, meter)
     named.latest = new CachedResource(settings, reads, writer, status, checkOpen)
     this.named.set(name, named)
     return named.latest
@@ -186,7 +230,10 @@ export class Engine {
     for (const { stores } of this.named.values()) for (const { copies } of stores) copies.close()
     this.usedHistories?.close()
     this.tagChanges.recordAll(nextOrder())
-    await this.backend.close()
+    await Promise.all([
+      ...[...this.followers.values()].map((follower) => follower.close()),
+      this.backend.close(),
+    ])
   }
 
   /** A stored value may be built from a resource that only other processes declare. */
@@ -194,6 +241,20 @@ export class Engine {
     const shelf = this.shelves.get(name) ?? this.backend.openShelf({ ...UNDECLARED, name })
     this.shelves.set(name, shelf)
     return shelf
+  }
+
+  private followerFor({ follows: [follow], isEnabled }: Settings): Follower | undefined {
+    if (follow === undefined || !isEnabled) return undefined
+    const { feed } = follow
+    const follower =
+      this.followers.get(feed) ?? new Follower(feed, this.backend, this.settings.clock, this.inBackground)
+    this.followers.set(feed, follower)
+    const [oldest] = this.followers.values()
+    if (oldest && this.followers.size > MAX_FEEDS) {
+      this.followers.delete(oldest.feed)
+      void oldest.close()
+    }
+    return follower
   }
 
   private copiesFor(settings: Settings, { stores, meter }: Named): Copies {

@@ -1,11 +1,13 @@
 import type { WarningCode } from '../backends/backend.js'
 import { type InvalidationError, OptionError } from '../errors.js'
+import type { NoProofReason } from '../follow/feed.js'
 import { callListener } from '../listeners.js'
 import { checkFunction, describe, suggest } from '../options.js'
 import type { StoreEvent } from '../redis/link.js'
 
 /** What a cache may have to warn of. */
-export type CacheWarningCode = WarningCode | 'UNLISTED_CLASS' | 'STRONG_UNCACHED' | 'FOREIGN_DEPENDENCY'
+export type CacheWarningCode =
+  WarningCode | 'UNLISTED_CLASS' | 'STRONG_UNCACHED' | 'FOREIGN_DEPENDENCY' | 'NO_PROOF' | 'MISMATCH'
 
 interface AboutKey {
   readonly resource: string
@@ -52,6 +54,15 @@ export type CacheEvent =
     }
   /** A write or a transaction had not settled after ten minutes, so its key is no longer fenced. */
   | (AboutKey & { readonly type: 'fence-expired' })
+  /** `verify` found a cached value that differs from the source where the promises allow no difference. */
+  | (AboutKey & { readonly type: 'mismatch' })
+  /** A feed's proof for the resource has ended for this reason or, without one, has returned. */
+  | {
+      readonly type: 'feed'
+      readonly resource: string
+      readonly reason: NoProofReason | undefined
+      readonly message: string | undefined
+    }
   | {
       readonly type: 'warning'
       readonly code: CacheWarningCode
@@ -82,6 +93,8 @@ export class Events {
     'bad-entry': undefined,
     oversized: undefined,
     'fence-expired': undefined,
+    mismatch: undefined,
+    feed: undefined,
     'invalidation-error': undefined,
     'store-error': undefined,
     'store-down': undefined,

@@ -23,6 +23,7 @@ export class Expiry {
   private readonly longestTtlMs: number
   private readonly trackers: ExpiringMap<Tracker> | undefined
   private readonly leveller: Leveller
+  private readonly keepForLeveller: Leveller
 
   constructor(
     private readonly settings: Settings,
@@ -32,6 +33,7 @@ export class Expiry {
     const { ttl, budgetMs, maxEntries } = settings
     this.longestTtlMs = 'ms' in ttl ? ttl.ms : budgetMs
     this.leveller = new Leveller(this.longestTtlMs)
+    this.keepForLeveller = new Leveller(settings.keepForMs)
     if (ttl.strategy === 'heat') this.strategy = new HeatStrategy(ttl, budgetMs)
     if (ttl.strategy === 'learned') this.strategy = new LearnedStrategy(ttl, budgetMs, random, clock.now())
     // With `maxBytes`, nothing else bounds the number of keys.
@@ -88,7 +90,10 @@ export class Expiry {
     if (!snapshot.isStale && wantedMs > 0) {
       const leftMs = Math.max(1, boundUntil - startedAt)
       const chosenMs = Math.min(leftMs, wantedMs)
-      const ttlMs = Math.max(this.jittered(startedAt, chosenMs, now), Math.min(chosenMs, shortestMs))
+      const ttlMs = Math.max(
+        this.jittered(this.leveller, startedAt, chosenMs, now),
+        Math.min(chosenMs, shortestMs),
+      )
       // A strategy is asked again on later reads, and may extend its TTL as far as the bound.
       snapshot.expiresAt = Math.min(
         boundUntil,
@@ -99,6 +104,12 @@ export class Expiry {
       if (tracker) tracker.keptShare = ttlMs / chosenMs
     }
     snapshot.usefulUntil = this.usefulUntil(snapshot)
+  }
+
+  /** The last proof that a value which follows a feed may use, so that it ends within `keepFor`. */
+  lastProofFor(startedAt: number, now: number): number {
+    const { keepForMs, budgetMs } = this.settings
+    return startedAt + this.jittered(this.keepForLeveller, startedAt, keepForMs, now) - budgetMs
   }
 
   /** What other processes need in order to treat a value as its loader would. */
@@ -128,9 +139,9 @@ export class Expiry {
     return this.settings.refreshAhead ? Math.floor(Math.min(wantedMs, ttlMs / 2)) : 0
   }
 
-  private jittered(since: number, ttlMs: number, now: number): number {
+  private jittered(leveller: Leveller, since: number, ttlMs: number, now: number): number {
     const { jitter } = this.settings
-    if (jitter === 'level') return this.leveller.shorten(since, ttlMs, now)
+    if (jitter === 'level') return leveller.shorten(since, ttlMs, now)
     if (jitter === 'off') return ttlMs
     return Math.min(ttlMs, Math.ceil(ttlMs * (1 - jitter * this.random())))
   }

@@ -49,9 +49,12 @@ function unusualKey(keying: Keying, key: unknown): TableKey {
   return STRUCTURED + structuredKey(owner, key, classes)
 }
 
+/** Whether the key is anything but a lone string or number. */
+export const isStructured = (key: TableKey) => typeof key === 'string' && key[0] === STRUCTURED
+
 /** The key as events show it. */
 export function keyText(key: TableKey): string {
-  return typeof key === 'string' && key[0] === STRUCTURED ? key.slice(1) : String(key)
+  return String(key).slice(isStructured(key) ? 1 : 0)
 }
 
 /** Undoes `keyText` for a key that is not a lone string or number. */

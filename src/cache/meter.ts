@@ -1,4 +1,5 @@
 import type { InvalidationError } from '../errors.js'
+import type { NoProofReason } from '../follow/feed.js'
 import type { TableKey } from '../memory/table.js'
 import type { CacheWarningCode, Emitters, Events } from './events.js'
 import { keyText } from './keys.js'
@@ -14,6 +15,9 @@ export class Meter {
   evictions = 0
   staleServed = 0
   redisHits = 0
+  verifiedHits = 0
+  staleVerifiedHits = 0
+  mismatches = 0
   loadMs = 0
   /** The oldest ages served since `takeOldestAge` was last called, and before that. */
   private oldestAgeMs = 0
@@ -77,6 +81,20 @@ export class Meter {
   stale(key: TableKey, ageMs: number): void {
     this.staleServed++
     this.emit.stale?.({ type: 'stale', ...this.about(key), ageMs })
+  }
+
+  verified(isStale: boolean): void {
+    this.verifiedHits++
+    if (isStale) this.staleVerifiedHits++
+  }
+
+  mismatched(key: TableKey): void {
+    this.mismatches++
+    this.emit.mismatch?.({ type: 'mismatch', ...this.about(key) })
+  }
+
+  proofChanged(reason: NoProofReason | undefined, message: string | undefined): void {
+    this.emit.feed?.({ type: 'feed', resource: this.resource, reason, message })
   }
 
   evicted(key: TableKey): void {

@@ -1,4 +1,5 @@
 import type { CacheStore } from '../backends/backend.js'
+import type { Follow } from '../follow/feed.js'
 import type { Clock } from '../time/clock.js'
 import type { Duration } from '../time/duration.js'
 import type { ClassOption } from '../values/classes.js'
@@ -111,6 +112,12 @@ export interface ResourceOptions<Arg, Value, Freeze extends boolean = true, Copy
   staleIfError?: Duration | undefined
   /** The names under which `cache.invalidateTag` drops this entry. */
   tags?: (key: NoInfer<Arg>, value: NoInfer<Value>) => readonly string[]
+  /** The rows or tables that `load` reads. While their feed proves them unchanged, an entry stays. */
+  follows?: Follows<NoInfer<Arg>, NoInfer<Value>> | undefined
+  /** The longest that a proof keeps an entry. Default: `'10m'`, or the budget if that is longer. */
+  keepFor?: Duration | undefined
+  /** The share of hits to compare with the source, in the background. Default: none, or with `follows`, a few. */
+  verify?: `${number}%` | undefined
   /** Change it with the shape of the value: on Redis, versions keep separate values and share invalidations. */
   version?: string | number | undefined
   /** Lets class instances through Redis. Not used in process. */
@@ -130,6 +137,8 @@ export interface ResourceOptions<Arg, Value, Freeze extends boolean = true, Copy
   /** Whether each read gets its own mutable copy. Default: false. */
   copy?: Copy
 }
+
+type Follows<Key, Value> = Follow<Key, Value> | readonly Follow<Key, Value>[]
 
 type LoadedMany<Arg, Value> = ReadonlyMap<Arg | Key, Value>
 
@@ -155,7 +164,7 @@ export interface WrapOptions<Value, Copy extends boolean = false>
   extends Omit<ReadOptions, 'maxStaleness'>,
     Pick<
       ResourceOptions<unknown, Value, true, Copy>,
-      'lag' | 'jitter' | 'refreshAhead' | 'staleIfError' | 'loadTimeout' | 'copy'
+      'lag' | 'jitter' | 'refreshAhead' | 'staleIfError' | 'loadTimeout' | 'copy' | 'keepFor' | 'verify'
     > {
   /** How old an answer may be, counted from the start of its load. */
   maxStaleness: Duration
@@ -163,4 +172,6 @@ export interface WrapOptions<Value, Copy extends boolean = false>
   tags?: readonly string[] | undefined
   /** A TTL shorter than the budget: fixed, or computed from the value. */
   ttl?: Duration | ((value: NoInfer<Value>) => Duration | 0) | undefined
+  /** The rows or tables that the function reads. While their feed proves them unchanged, the entry stays. */
+  follows?: Follows<never, NoInfer<Value>> | undefined
 }

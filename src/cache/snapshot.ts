@@ -1,3 +1,4 @@
+import type { Trust } from '../backends/backend.js'
 import type { Tracker } from '../ttl/strategy.js'
 
 /**
@@ -5,6 +6,19 @@ import type { Tracker } from '../ttl/strategy.js'
  * long as a near copy may outlive an invalidation.
  */
 export type Keeping = 'anywhere' | 'local' | 'nowhere'
+
+/** How a value follows a feed. */
+export interface Followed {
+  readonly planId: string
+  /** No proof moves its age on past this. */
+  readonly provableTo: number
+  /** That of the lease that it was loaded under, once the backend has confirmed it. */
+  leaseId: number
+  /** Notes a hit. Gives false after a pause, when the read should wait for a poll. */
+  isAwake(now: number): boolean
+  /** For a local copy that has not been invalidated: applies the newest proof. Gives when to do so again. */
+  catchUp(snapshot: Snapshot, trust: Trust, now: number): number
+}
 
 /** A value as one load saw it. Times are on the cache's clock. */
 export class Snapshot {
@@ -25,6 +39,7 @@ export class Snapshot {
   keeping: Keeping = 'anywhere'
   tags: readonly string[] | undefined = undefined
   tracker: Tracker | undefined = undefined
+  followed: Followed | undefined = undefined
   /** Whether `staleIfError` supplied it, or a part of it. */
   isStale = false
   /** Whether each caller needs its own copy of some part. */
@@ -34,8 +49,8 @@ export class Snapshot {
 
   constructor(
     readonly value: unknown,
-    /** When its load started, less `inheritedMs`. Nothing ever moves this later. */
-    readonly since: number,
+    /** When its load started, less `inheritedMs`. Only a feed's proof moves this later. */
+    public since: number,
   ) {}
 
   expiryBy(now: number): number {
@@ -47,6 +62,14 @@ export class Snapshot {
 
   isDueForRefresh(now: number): boolean {
     return this.leadMs > 0 && now >= this.expiryBy(now) - this.leadMs
+  }
+
+  /** Counts its age from a time at which it is proved to have been current. `inheritedMs` still leads to its load. */
+  renew(provenAt: number, ttlMs: number): void {
+    const laterMs = Math.max(0, provenAt - this.since)
+    this.since += laterMs
+    this.inheritedMs -= laterMs
+    this.expiresAt = Math.max(this.expiresAt, Math.min(this.since + ttlMs, this.boundUntil, this.endsAt))
   }
 
   /** A refresh before such an end could do no better, and would be one load more. */

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import type { Found, Offer } from '../backends/backend.js'
 import { ANY_TAG, isUsersTag } from '../backends/tags.js'
 import { KeyError, OptionError, ValueError } from '../errors.js'
@@ -5,6 +6,7 @@ import type { TableKey } from '../memory/table.js'
 import { describe, describeKind } from '../options.js'
 import { type Kept, ValueRules } from '../values/rules.js'
 import type { Expiry } from './expiry.js'
+import type { Following } from './following.js'
 import { checkTag, MAX_TAGS } from './keys.js'
 import type { Meter } from './meter.js'
 import type { Settings } from './settings/resource.js'
@@ -23,6 +25,8 @@ export interface Origin {
   readonly since: number
   readonly boundUntil: number
   readonly endsAt: number
+  /** No feed can prove it current at any later time, as when a part of it came from another cache. */
+  readonly provableTo: number
   readonly windowMs: number
   readonly keeping: Keeping
   readonly isStale: boolean
@@ -36,6 +40,7 @@ export function vouched(since: number): Origin {
     since,
     boundUntil: Infinity,
     endsAt: Infinity,
+    provableTo: -Infinity,
     windowMs: 0,
     keeping: 'anywhere',
     isStale: false,
@@ -57,6 +62,7 @@ export class Snapshots {
     private readonly settings: Settings,
     private readonly isEncoded: boolean,
     private readonly expiry: Expiry,
+    private readonly following: Following | undefined,
     private readonly meter: Meter,
   ) {
     const { classes, freeze, codec } = settings
@@ -76,7 +82,7 @@ export class Snapshots {
     moreTags?: ReadonlySet<string>,
     mayBeInWindow = false,
   ): Prepared {
-    const { settings, isEncoded } = this
+    const { settings, isEncoded, following } = this
     const kept = this.admit(given)
     const snapshot = this.snapshotOf(kept, arg, origin.since)
     snapshot.inheritedMs = origin.startedAt - origin.since
@@ -84,10 +90,16 @@ export class Snapshots {
     snapshot.windowMs = origin.windowMs
     snapshot.keeping = origin.keeping
     snapshot.isStale = origin.isStale
-    if (settings.tags || origin.tags || moreTags)
-      snapshot.tags = this.tagsOf(arg, kept.value, origin.tags, moreTags)
+    const label = following?.labelOf(arg, key, kept.value)
+    const taken = label ? [...label.tags, ...(origin.tags ?? [])] : origin.tags
+    if (settings.tags || taken || moreTags) snapshot.tags = this.tagsOf(arg, kept.value, taken, moreTags)
     const loadMs = now - origin.startedAt + (isEncoded ? ROUND_TRIPS_MS : 0)
     this.expiry.plan(snapshot, key, arg, loadMs, mayBeInWindow ? origin.windowMs : 0, now)
+    if (following) {
+      const isProvable = label?.isComplete && !origin.isStale && origin.provableTo >= origin.since
+      const provableTo = isProvable ? this.expiry.lastProofFor(origin.startedAt, now) : -Infinity
+      following.attach(snapshot, key, Math.min(provableTo, origin.provableTo))
+    }
     snapshot.endAt(origin.endsAt)
     const text =
       snapshot.keeping === 'anywhere' && kept.text ? this.unlessOversized(key, kept.text) : undefined
@@ -113,11 +125,13 @@ export class Snapshots {
     this.expiry.adopt(snapshot, key, found, now)
     snapshot.endAt(found.endsAt)
     snapshot.applyWindow(found.changedAt, this.settings)
+    this.following?.adopt(snapshot, key, found)
     return snapshot
   }
 
   /** Whether the value has each tag that this call would give it. If not, `invalidateTag` would miss it. */
   hasOwnTags(arg: unknown, value: unknown, tags: readonly string[] = []): boolean {
+    if (this.following?.reaches(tags) === false) return false
     let own: unknown
     try {
       own = this.settings.tags?.(arg, value) ?? []
@@ -128,6 +142,11 @@ export class Snapshots {
     if (own.length <= FEW_TAGS) return own.every((tag) => tags.includes(tag)) || tags[0] === ANY_TAG
     const present = new Set(tags)
     return own.every((tag) => present.has(tag)) || present.has(ANY_TAG)
+  }
+
+  /** Whether a loader's result is the same data as a value that is kept. */
+  isSame(kept: unknown, given: unknown): boolean {
+    return isDeepStrictEqual(kept, this.rules.admit(given).value)
   }
 
   /** What one caller gets. */
@@ -164,6 +183,7 @@ export class Snapshots {
 
   private offerOf(snapshot: Snapshot, text: string | undefined): Offer {
     const { since, inheritedMs, expiresAt, boundUntil, endsAt, leadMs, windowMs, isStale, tags } = snapshot
+    const { followed } = snapshot
     const { budgetMs, ttl } = this.settings
     // An expired value still tells the next loader what has been learned about its key.
     const usefulUntil = Math.max(snapshot.usefulUntil, ttl.strategy === 'learned' ? since + budgetMs : since)
@@ -181,6 +201,7 @@ export class Snapshots {
       isStale,
       tags,
       note,
+      proof: followed && followed.provableTo > since ? followed : undefined,
     }
   }
 
@@ -198,7 +219,7 @@ export class Snapshots {
     throw new OptionError(`${owner}: sizeOf must return a number of 0 or more, got ${describe(bytes)}.`)
   }
 
-  private tagsOf(arg: unknown, value: unknown, inherited?: ReadonlySet<string>, more?: ReadonlySet<string>) {
+  private tagsOf(arg: unknown, value: unknown, inherited?: Iterable<string>, more?: ReadonlySet<string>) {
     const { owner, tags: tagsOption } = this.settings
     const own = tagsOption ? tagsOption(arg, value) : []
     if (!Array.isArray(own))

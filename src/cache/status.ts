@@ -1,6 +1,7 @@
 import type { Clock } from '../time/clock.js'
 import { formatDuration } from '../time/duration.js'
 import type { Expiry } from './expiry.js'
+import type { Following } from './following.js'
 import { keyOf } from './keys.js'
 import type { Copies } from './local/copies.js'
 import type { Meter } from './meter.js'
@@ -38,6 +39,7 @@ export class Status {
     private readonly clock: Clock,
     private readonly copies: Copies,
     private readonly expiry: Expiry,
+    private readonly following: Following | undefined,
     private readonly meter: Meter,
   ) {}
 
@@ -45,6 +47,7 @@ export class Status {
     const { meter, copies, expiry, clock } = this
     const { hits, misses, loads, loadErrors, refreshes, evictions, staleServed, oldestAgeServedMs } = meter
     const estimate = expiry.strategy?.staleEstimate(clock.now())
+    const proof = this.following?.status()
     return {
       hits,
       misses,
@@ -59,6 +62,11 @@ export class Status {
       bytes: this.settings.sizeOf ? copies.table.bytes : 0,
       estimatedStaleRatio: estimate?.ratio,
       staleRatioDoubt: estimate?.doubt,
+      verified: meter.verifiedHits,
+      measuredStaleRatio: meter.verifiedHits > 0 ? meter.staleVerifiedHits / meter.verifiedHits : undefined,
+      mismatches: meter.mismatches,
+      proofAgeMs: proof?.proofAgeMs,
+      noProofReason: proof?.reason,
     }
   }
 
@@ -76,7 +84,7 @@ export class Status {
     else if (snapshot || ttl.strategy !== 'function')
       chosenTtlMs = Math.min(budgetMs, expiry.plainTtlMs(snapshot?.value, arg))
     const ttlMs = snapshot ? snapshot.expiryBy(now) - snapshot.since : 0
-    const unshortenedMs = Math.min(budgetMs, (snapshot?.inheritedMs ?? 0) + (chosenTtlMs ?? 0))
+    const unshortenedMs = Math.min(budgetMs, Math.max(0, snapshot?.inheritedMs ?? 0) + (chosenTtlMs ?? 0))
 
     const facts = {
       maxStalenessMs,

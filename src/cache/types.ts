@@ -1,3 +1,4 @@
+import type { NoProofReason } from '../follow/feed.js'
 import type { Duration } from '../time/duration.js'
 import type { KeyEstimates, StaleEstimate } from '../ttl/strategy.js'
 
@@ -68,6 +69,15 @@ export interface ResourceStats {
   estimatedStaleRatio: number | undefined
   /** Why that estimate cannot be trusted, or undefined if it can. */
   staleRatioDoubt: string | undefined
+  /** Hits that `verify` has compared with the source. */
+  verified: number
+  /** The share of those that differed from it. Undefined before the first. */
+  measuredStaleRatio: number | undefined
+  /** Differences that the promises do not allow. */
+  mismatches: number
+  /** With `follows`: how long ago the feed last proved the data unchanged, or else why it has not. */
+  proofAgeMs: number | undefined
+  noProofReason: NoProofReason | undefined
 }
 
 /** Why a key has its TTL. */

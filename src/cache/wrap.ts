@@ -3,6 +3,7 @@ import { OptionError } from '../errors.js'
 import { checkFunction, checkOptionNames, describe, describeKind } from '../options.js'
 import type { WrapOptions } from './options.js'
 import type { CachedResource } from './resource.js'
+import { type AnyFollow, checkFollows } from './settings/following.js'
 import type { AnyResourceOptions, Internals } from './settings/resource.js'
 import { codeOf, isInDevelopment } from './singleton.js'
 import type { LoadContext, ReadOptions } from './types.js'
@@ -15,6 +16,7 @@ interface Call {
   readonly load: (context: LoadContext) => unknown
   readonly tags: readonly string[]
   readonly ttl: AnyWrapOptions['ttl']
+  readonly follows: readonly AnyFollow[]
 }
 
 /** The options that make a declaration. The others belong to the call. */
@@ -27,8 +29,10 @@ const DECLARED = [
   'loadTimeout',
   'copy',
   'ttl',
+  'keepFor',
+  'verify',
 ] as const
-const OPTION_NAMES = [...DECLARED, 'tags', 'signal', 'track'] satisfies (keyof AnyWrapOptions)[]
+const OPTION_NAMES = [...DECLARED, 'follows', 'tags', 'signal', 'track'] satisfies (keyof AnyWrapOptions)[]
 /** Programs have a few sets of options. One that computes them gets its declarations made again. */
 const MAX_DECLARATIONS = 1000
 const NO_TAGS: readonly string[] = []
@@ -38,8 +42,16 @@ const load = (call: unknown, context: LoadContext) => (call as Call).load.call(u
 const tags = (call: unknown) => (call as Call).tags
 const ttlOf = (value: unknown, call: unknown) => ((call as Call).ttl as (value: unknown) => never)(value)
 
+/** Each call has its own functions, so the declaration's pass on to those. */
+function followsByCall(follows: readonly AnyFollow[]): AnyFollow[] {
+  return follows.map((follow, i) => ({
+    ...follow,
+    pick: follow.pick && ((call, value) => (call as Call).follows[i]?.pick?.((call as Call).key, value)),
+  }))
+}
+
 /** Equal options have equal names. The usual call, with only a `maxStaleness`, builds no new string. */
-function nameOf(options: AnyWrapOptions): string {
+function nameOf(options: AnyWrapOptions, follows: readonly AnyFollow[]): string {
   let name = ''
   for (const option of DECLARED) {
     const value = options[option]
@@ -47,6 +59,8 @@ function nameOf(options: AnyWrapOptions): string {
     else if (value !== undefined)
       name += `\n${option} ${typeof value === 'function' ? '' : JSON.stringify(value)}`
   }
+  for (const { feed, table, column, pick } of follows)
+    name += `\n${feed.id} ${!pick} ${table.length} ${table} ${column ?? ''}`
   return name
 }
 
@@ -72,19 +86,20 @@ export class Wraps {
       throw new OptionError(`cache.wrap: tags must be an array, got ${describeKind(given)}.`)
     // A module that calls `wrap` may be saved without the cache's own being evaluated again.
     const own = this.isSingleton && isInDevelopment() ? [...given, codeTag(codeOf([loader]))] : given
-    const call: Call = { key, load: loader, tags: own, ttl }
+    const follows = checkFollows('cache.wrap', options.follows)
+    const call: Call = { key, load: loader, tags: own, ttl, follows }
     const readOptions: ReadOptions | undefined =
       signal === undefined && track === undefined ? undefined : { signal, track }
-    return this.declarationFor(options).get(call, readOptions)
+    return this.declarationFor(options, follows).get(call, readOptions)
   }
 
   invalidate(key: unknown): Promise<void> {
-    const [any = this.declarationFor({ maxStaleness: '1m' })] = this.declarations.values()
+    const [any = this.declarationFor({ maxStaleness: '1m' }, [])] = this.declarations.values()
     return any.invalidate({ key })
   }
 
-  private declarationFor(options: AnyWrapOptions): CachedResource {
-    const name = nameOf(options)
+  private declarationFor(options: AnyWrapOptions, follows: readonly AnyFollow[]): CachedResource {
+    const name = nameOf(options, follows)
     let resource = this.declarations.get(name)
     if (resource === undefined) {
       const declared = Object.fromEntries(DECLARED.map((option) => [option, options[option]]))
@@ -94,7 +109,13 @@ export class Wraps {
         )
       }
       resource = this.declare(
-        { ...declared, ...(typeof options.ttl === 'function' && { ttl: ttlOf }), load, tags },
+        {
+          ...declared,
+          ...(typeof options.ttl === 'function' && { ttl: ttlOf }),
+          ...(follows.length > 0 && { follows: followsByCall(follows) }),
+          load,
+          tags,
+        },
         INTERNALS,
       )
       if (this.declarations.size >= MAX_DECLARATIONS) this.declarations.clear()

@@ -93,7 +93,7 @@ export interface FeedOptions {
 
 /** A feed that resources can follow. */
 export interface FeedHandle {
-  /** The rows whose column equals the key, or what `valueOf` gives. A change drops the entry at once. */
+  /** The rows whose column equals the key, or what `pick` gives. A change drops the entry at once. */
   // biome-ignore lint/suspicious/noExplicitAny: a `follows` that is made apart from its resource has no types to infer
   rows<Key = any, Value = any>(
     table: string,
@@ -119,6 +119,8 @@ export interface FeedUser {
 
 /** @internal What the caches see of a handle. */
 export interface OpenFeed {
+  /** Tells this process's feeds apart. */
+  readonly id: string
   readonly source: Feed
   readonly everyMs: number
   readonly users: Set<FeedUser>
@@ -144,6 +146,10 @@ export const CLOSED = noProof('closed', 'The feed is closed.')
 const severity = ({ proofAgeMs, reason }: FeedStatus) =>
   proofAgeMs ?? (reason === 'idle' ? -1 : Number.MAX_VALUE)
 
+/** @internal */
+export const worstOf = (statuses: FeedStatus[]) =>
+  statuses.reduce((worst, each) => (severity(each) > severity(worst) ? each : worst), IDLE)
+
 /** Makes a source of changes ready for `follows`. Nothing is polled until something that follows it is read. */
 export function createFeed(source: Feed, options: FeedOptions = {}): FeedHandle {
   if (typeof source?.changesSince !== 'function') {
@@ -153,7 +159,7 @@ export function createFeed(source: Feed, options: FeedOptions = {}): FeedHandle 
   }
   checkOptionNames('feed', options, ['every'])
   const everyMs = parseLifetime('feed: every', options.every ?? '100ms')
-  const feed: OpenFeed = { source, everyMs, users: new Set(), isClosed: false }
+  const feed: OpenFeed = { id: crypto.randomUUID(), source, everyMs, users: new Set(), isClosed: false }
   return {
     rows: (table, column, pick) => ({
       feed,
@@ -166,10 +172,7 @@ export function createFeed(source: Feed, options: FeedOptions = {}): FeedHandle 
       if (feed.isClosed) throw new ClosedError('The feed is closed.')
       await Promise.all([...feed.users].map((user) => user.sync()))
     },
-    status() {
-      const statuses = [...feed.users].flatMap((user) => user.statuses())
-      return feed.isClosed ? CLOSED : statuses.reduce((a, b) => (severity(b) > severity(a) ? b : a), IDLE)
-    },
+    status: () => (feed.isClosed ? CLOSED : worstOf([...feed.users].flatMap((user) => user.statuses()))),
     async close() {
       feed.isClosed = true
       await Promise.all([...feed.users].map((user) => user.close()))

@@ -11,6 +11,7 @@ import type {
   Fence,
   History,
   Lease,
+  Ledger,
   Notice,
   Offer,
   Peek,
@@ -22,6 +23,9 @@ import type {
   Verdict,
 } from '../backend.js'
 import { clearTag, keyTag } from '../tags.js'
+import { MemoryLedger } from './ledger.js'
+
+type ResourceNotice = Exclude<Notice, { type: 'tag' }>
 
 /** What all caches of a namespace know about one resource. */
 interface SharedResource {
@@ -113,13 +117,21 @@ export class MemoryBackend implements Backend {
     keyChanges.keepFor(windowMs, windowMs - facts.commitWindowMs)
     // A value's tags are known only at the end of its load.
     if (windowMs > 0) this.tagChanges.keepFor(windowMs + holdMs)
-    const announce = (notice: Notice, stage: Stage) => {
-      this.announce(notice, stage, this)
-      if (!shared.hasDependants) return
-      const tag = notice.type === 'key' ? keyTag(name, notice.key) : clearTag(name)
-      this.announce({ type: 'tag', tag }, 'committed', undefined)
-    }
-    return new MemoryShelf(facts, shared, keyChanges, this.tagChanges, announce)
+    const announce = (notice: ResourceNotice, stage: Stage) =>
+      this.announceWithDependants(notice, stage, this)
+    const nextId = facts.follower ? () => this.tick() * 1000 : () => 0
+    return new MemoryShelf(facts, shared, keyChanges, this.tagChanges, announce, nextId)
+  }
+
+  openLedger(name: string): Ledger {
+    return new MemoryLedger(name, this.host.clock, ({ keys, tags }) => {
+      for (const tag of tags) this.announce({ type: 'tag', tag }, 'committed', undefined)
+      for (const { resource, keys: ofResource } of keys) {
+        for (const key of ofResource)
+          this.announceWithDependants({ type: 'key', resource, key }, 'committed', undefined)
+      }
+      return this.tick() * 1000
+    })
   }
 
   invalidateTag(tag: string, stage: Stage): void {
@@ -157,6 +169,17 @@ export class MemoryBackend implements Backend {
     else this.tagHistory.recordAll(this.tick())
   }
 
+  private announceWithDependants(
+    notice: ResourceNotice,
+    stage: Stage,
+    except: MemoryBackend | undefined,
+  ): void {
+    this.announce(notice, stage, except)
+    if (!this.namespace.resources.get(notice.resource)?.hasDependants) return
+    const tag = notice.type === 'key' ? keyTag(notice.resource, notice.key) : clearTag(notice.resource)
+    this.announce({ type: 'tag', tag }, 'committed', undefined)
+  }
+
   private announce(notice: Notice, stage: Stage, except: MemoryBackend | undefined): void {
     for (const member of this.namespace.members) {
       if (notice.type === 'tag') member.recordTag(notice.tag, stage)
@@ -173,7 +196,8 @@ class MemoryShelf implements Shelf {
     private readonly shared: SharedResource,
     private readonly keyChanges: ChangeTimes,
     private readonly tagChanges: ChangeTimes,
-    private readonly announce: (notice: Notice, stage: Stage) => void,
+    private readonly announce: (notice: ResourceNotice, stage: Stage) => void,
+    private readonly nextId: () => number,
   ) {}
 
   peek(): Peek {
@@ -231,7 +255,12 @@ class MemoryShelf implements Shelf {
   private leaseOn(key: TableKey): Lease {
     const { commitWindowMs } = this.facts
     const changedAt = this.keyChanges.latest((changes) => changes.of(key), commitWindowMs)
-    return { kind: 'lease', changedAt, anyTagChangedAt: this.tagChanges.latest(latestOf, commitWindowMs) }
+    return {
+      kind: 'lease',
+      id: this.nextId(),
+      changedAt,
+      anyTagChangedAt: this.tagChanges.latest(latestOf, commitWindowMs),
+    }
   }
 
   private countWriter(key: TableKey, step: number, stage: Stage): number {

@@ -2,6 +2,7 @@ import { OptionError } from '../../errors.js'
 import type { RedisLink } from '../../redis/link.js'
 import type { Backend, BackendHost } from '../backend.js'
 import { HistoryReader } from './history.js'
+import { RedisLedger } from './ledger.js'
 import { Namespace } from './namespace.js'
 import type { Observer } from './partition.js'
 import { markStep, NO_SUBJECT } from './protocol.js'
@@ -24,6 +25,7 @@ export function redisBackend(link: RedisLink, host: BackendHost, observer?: Obse
     },
     invalidateTag: (tag, stage) =>
       namespace.everywhere(NO_SUBJECT, markStep(tag, stage, host.commitWindowMs)),
+    openLedger: (name) => new RedisLedger(namespace, name),
     readHistory: (tags, lifeMs) => history.read(tags, lifeMs),
     close: () => namespace.close(),
   }

@@ -76,6 +76,12 @@ export class Coherence {
     return era?.epoch === epoch && era.firstSeq <= seq ? era : undefined
   }
 
+  /** Gives the trust of the copies that have had every invalidation up to this head, once they have. */
+  async reach(head: Head): Promise<Trust | undefined> {
+    if (this.trustFor(head) && this.cursor < head.seq) await this.readMissed().catch(ignore)
+    return this.cursor >= head.seq ? this.trustFor(head) : undefined
+  }
+
   receive(announcement: Announcement): void {
     if (this.era && !this.follow(announcement)) this.catchUp()
   }

@@ -1,12 +1,13 @@
 import type { TableKey } from '../../memory/table.js'
 import { Batcher, ReplySize } from '../../redis/batcher.js'
 import type { RedisLink } from '../../redis/link.js'
-import type { BackendHost, Peek, ResourceFacts, Soon } from '../backend.js'
-import { CLOCK_TOLERANCE_MS } from './limits.js'
+import type { BackendHost, Page, Peek, ResourceFacts, Soon } from '../backend.js'
+import { CLOCK_TOLERANCE_MS, READING_LIFE_MS } from './limits.js'
 import { type Mark, NO_MARK } from './marks.js'
 import { Operation, type Partition } from './partition.js'
 import {
   type Head,
+  ledgerKey,
   type Reply,
   resourcePrefix,
   type Step,
@@ -15,8 +16,6 @@ import {
   timeOf,
 } from './protocol.js'
 
-/** How long one reading of the server's clock is used to date values. */
-const READING_LIFE_MS = 1000
 const NOTHING: Peek = { kind: 'missing', id: 0 }
 export const UNAVAILABLE = { kind: 'unavailable' } as const
 
@@ -68,11 +67,6 @@ export class Lane {
     return peek
   }
 
-  /** What is added to a time of the server's for one on the cache's clock. It errs toward earlier. */
-  toLocal(): number {
-    return this.host.clock.now() - this.partition.clock.latest
-  }
-
   /** When the key or its resource last changed, by the server's clock. `changedAt` is from the key's string. */
   changeTime(about: Reply, changedAt: number): number {
     return Math.max(changedAt, timeOf(Math.max(about.clearedAt, about.unknownBefore)))
@@ -89,6 +83,8 @@ export class Lane {
     this.gathering = new Map()
     const keys = ['']
     for (const { key } of peeks) keys.push(this.redisKey(key))
+    const ledgerName = this.facts.follower?.ledgerName
+    if (ledgerName !== undefined) keys.push(ledgerKey(partition.keys.head, ledgerName))
     try {
       let about = partition.lastReplies.get(subject)
       const reading = partition.read(keys)
@@ -96,15 +92,17 @@ export class Lane {
         ;[about] = await Promise.all([partition.sync(subject), reading])
       }
       const { head, texts, isChecked } = await reading
+      const pageText = ledgerName === undefined ? undefined : texts.pop()
       this.replySize.observe(texts)
       const values = texts.map((text, i) => (i === 0 || text === null ? undefined : new StoredValue(text)))
       if (values.some(Boolean) && !(isChecked && this.explains(about, head, values)))
         about = await partition.sync(subject)
-      const toLocal = this.toLocal()
+      const toLocal = partition.toLocal()
+      const page = pageText ? partition.pageOf(pageText, head) : undefined
       for (let i = 0; i < peeks.length; i++) {
         const { key, resolve } = peeks[i] as PendingPeek
         const value = values[i + 1]
-        resolve(value ? this.judge(key, value, head, about, toLocal) : NOTHING)
+        resolve(value ? this.judge(key, value, head, about, toLocal, page) : NOTHING)
       }
     } catch {
       for (const { resolve } of peeks) resolve(UNAVAILABLE)
@@ -125,6 +123,7 @@ export class Lane {
     head: Head,
     about: Reply,
     toLocal: number,
+    page: Page | undefined,
   ): Peek | Promise<Peek> {
     const { id, epoch, extras, since, windowMs } = value
     const missing: Peek = { kind: 'missing', id }
@@ -157,6 +156,8 @@ export class Lane {
             isStale,
             tags,
             note,
+            proof: extras.proof && { planId: extras.proof[0], provableTo: localSince + extras.proof[1] },
+            page,
             trust: this.partition.coherence?.trustFor(head),
             changedAt: Math.max(this.changeTime(about, value.changedAt), mark.changedAt) + toLocal,
           }

@@ -11,6 +11,8 @@ export const SHORTEST_STAY_MS = 250
 export const SHORTEST_MEMORY_MS = 60_000
 /** A smaller step back of the server's clock passes for noise. */
 export const CLOCK_TOLERANCE_MS = 20
+/** How long one reading of the server's clock is used to date values. */
+export const READING_LIFE_MS = 1000
 /** In each partition. Past it, the oldest marks are merged into one that stands for every tag. */
 export const MAX_MARKS = 50_000
 /** Of one resource. One more drops the values of all the others. */

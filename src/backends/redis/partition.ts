@@ -1,6 +1,6 @@
 import { Batcher } from '../../redis/batcher.js'
 import type { RedisLink, Server } from '../../redis/link.js'
-import type { BackendHost } from '../backend.js'
+import type { BackendHost, Page } from '../backend.js'
 import { Coherence, type Followed } from './coherence.js'
 import { CACHE_SCRIPT } from './lua/script.js'
 import { Marks } from './marks.js'
@@ -11,6 +11,7 @@ import {
   NO_SUBJECT,
   parseChange,
   parseHead,
+  parsePage,
   parseReply,
   partitionKeys,
   type Reply,
@@ -24,6 +25,7 @@ import { ServerClock, thisMoment } from './server-clock.js'
 const READING_LIFE_FOR_SET_MS = 10_000
 /** A server that seems new this often on one connection is several, behind a proxy. */
 const MOST_SERVER_CHANGES = 2
+const FEED_CLIENT = 'feed'
 
 /** One moment: bounds on the server's time, and the time on the cache's clock, which was read last. */
 interface Times {
@@ -137,6 +139,20 @@ export class Partition implements Followed {
     return { head, texts, isChecked }
   }
 
+  /** What is added to a time of the server's for one on the cache's clock. It errs toward earlier. */
+  toLocal(): number {
+    return this.connection.host.clock.now() - this.clock.latest
+  }
+
+  pageOf(stored: string | null | undefined, head: Head): Page {
+    return { part: this.index, toLocal: this.toLocal(), ...parsePage(stored, head) }
+  }
+
+  /** Runs these together, and under no cache's name, so that this one hears of their invalidations as all do. */
+  runForFeed(subject: Subject, operations: Operation[]): Promise<Reply> {
+    return this.run(subject, operations, FEED_CLIENT)
+  }
+
   async readHead(): Promise<Head> {
     const { head, isChecked } = await this.read([])
     return isChecked ? head : (await this.sync(NO_SUBJECT)).head
@@ -184,8 +200,12 @@ export class Partition implements Followed {
     for (const operations of held) this.send(operations)
   }
 
-  private async run(subject: Subject, operations: Operation[]): Promise<Reply> {
-    const { link, host, channel, client, observer } = this.connection
+  private async run(
+    subject: Subject,
+    operations: Operation[],
+    client = this.connection.client,
+  ): Promise<Reply> {
+    const { link, host, channel, observer } = this.connection
     observer?.requested()
     const keys = Object.values(this.keys)
     const args = ['']
@@ -226,7 +246,8 @@ export class Partition implements Followed {
     this.epoch = head.epoch
     this.clock.observe(reply.now, askedAt, head.epoch)
     this.lastReplies.set(subject, reply)
-    if (head.seq > previousSeq) this.coherence?.follow({ ...head, previousSeq, client, changes: [] })
+    if (head.seq > previousSeq && client !== FEED_CLIENT)
+      this.coherence?.follow({ ...head, previousSeq, client, changes: [] })
     if (sending) this.coherence?.observe(sending, head)
     return reply
   }

@@ -23,6 +23,9 @@ export function partitionKeys(channel: string, hashTag: string) {
 /** A value's key is this, the user's key, and the version's suffix. */
 export const resourcePrefix = (head: string, resource: string) => `${head}:${escapeName(resource)}:`
 
+/** No escaped name of a resource starts like this. */
+export const ledgerKey = (head: string, name: string) => `${head}:%ledger:${name}`
+
 export const versionSuffix = (version: string) => version && VERSION_MARK + escapeName(version)
 
 export const versionOfSuffix = (suffix: string) => unescapeKey(suffix.slice(VERSION_MARK.length))
@@ -96,9 +99,13 @@ export function parseHead(text: unknown): Head {
 /** How much of a stored string holds its `epoch`, `id` and `changedAt`. */
 export const START_LENGTH = 48
 
-/** What few values have. `boundMs` and `endMs` count from `since`. */
+/** What few values have. Their times count from `since`. */
 type Extras = Partial<
-  Pick<Offer, 'tags' | 'note' | 'inheritedMs' | 'isStale'> & { boundMs: number; endMs: number }
+  Pick<Offer, 'tags' | 'note' | 'inheritedMs' | 'isStale'> & {
+    boundMs: number
+    endMs: number
+    proof: [planId: string, provableMs: number]
+  }
 >
 const NO_EXTRAS: Extras = {}
 
@@ -106,15 +113,15 @@ const NO_EXTRAS: Extras = {}
 function parseExtras(json: string): Extras | undefined {
   try {
     const extras = JSON.parse(json)
-    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0 } = extras
+    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0, proof = ['', 0] } = extras
     const areTexts = [note, ...tags].every((text) => typeof text === 'string') && Array.isArray(tags)
-    return areTexts && [inheritedMs, boundMs, endMs].every(Number.isFinite) ? extras : undefined
+    return areTexts && [inheritedMs, boundMs, endMs, proof[1]].every(Number.isFinite) ? extras : undefined
   } catch {
     return undefined
   }
 }
 
-function formatExtras({ tags, note, inheritedMs, isStale, since, boundUntil, endsAt }: Offer): string {
+function formatExtras({ tags, note, inheritedMs, isStale, since, boundUntil, endsAt, proof }: Offer): string {
   if (!tags && !note && !inheritedMs && !isStale && boundUntil === Infinity && endsAt === Infinity) return ''
   const after = (time: number) => (time === Infinity ? undefined : Math.floor(time - since))
   return JSON.stringify({
@@ -124,6 +131,7 @@ function formatExtras({ tags, note, inheritedMs, isStale, since, boundUntil, end
     isStale: isStale || undefined,
     boundMs: after(boundUntil),
     endMs: after(endsAt),
+    proof: proof && [proof.planId, after(proof.provableTo)],
   })
 }
 
@@ -167,6 +175,15 @@ export function formatValue(offer: Offer, since: number, changedAt: number): str
   if (text === undefined) return ''
   const ttlMs = Math.floor(Math.max(0, offer.expiresAt - offer.since))
   return `${changedAt} ${Math.max(0, since)} ${ttlMs} ${leadMs} ${windowMs} ${formatExtras(offer)}\n${text}`
+}
+
+/** A ledger's string: `sb2 epoch id`, a space, and the page's text. One from another epoch counts as none. */
+export function parsePage(stored: string | null | undefined, head: Head): { id: number; text: string } {
+  const fields = new Fields(stored ?? '')
+  const [epoch, id] = [fields.text(), fields.number()]
+  return fields.isMalformed || epoch !== head.epoch
+    ? { id: 0, text: '' }
+    : { id, text: stored?.slice(fields.at) ?? '' }
 }
 
 // The script's request
@@ -215,6 +232,8 @@ export type Step =
   | [verb: 'abandon', epoch: string, id: number, mayRecur: boolean]
   | [verb: 'renew', epoch: string, id: number]
   | [verb: 'invalidate']
+  | [verb: 'drop', earlierMs: number]
+  | [verb: 'swap', id: number, till: string]
   | [verb: 'set', deadline: number, till: string]
   | [verb: 'fence', token: string, earlierMs: number, wantsLease: boolean]
   | [verb: 'lift', token: string, earlierMs: number]
@@ -232,6 +251,8 @@ export const ARITIES: { [Each in Step as Each[0]]: number } = {
   abandon: 3,
   renew: 2,
   invalidate: 0,
+  drop: 1,
+  swap: 2,
   set: 2,
   fence: 3,
   lift: 2,
@@ -252,7 +273,7 @@ export const markStep = (tag: string, stage: Stage, commitWindowMs: number): Ste
   commitWindowMs,
 ]
 
-/** The script's first argument. The texts of `commit` and `set` follow it as arguments of their own. */
+/** The script's first argument. The texts of `commit`, `set` and `swap` follow it as arguments of their own. */
 export function formatRequest(
   preamble: Preamble,
   subject: Subject,

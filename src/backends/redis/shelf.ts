@@ -71,7 +71,13 @@ export class RedisShelf implements Shelf {
       if (typeof result === 'number') return result === RESULT.fenced ? FENCED : namespace.noteFull()
       const [id, since, remainingMs, followsFailure] = result
       const wait = (waitedMs: number) => namespace.waitForLease(redisKey, waitedMs, remainingMs)
-      return { kind: 'busy', id, since: since + lane.toLocal(), followsFailure: followsFailure === 1, wait }
+      return {
+        kind: 'busy',
+        id,
+        since: since + lane.partition.toLocal(),
+        followsFailure: followsFailure === 1,
+        wait,
+      }
     } catch {
       return UNAVAILABLE
     }

@@ -18,7 +18,7 @@ export class Copy implements Row {
   constructor(
     readonly key: TableKey,
     readonly value: unknown,
-    readonly since: number,
+    public since: number,
     /** Until then, a hit has nothing to decide. */
     public freshUntil: number,
     /** When it is of no more use, even to `staleIfError`. */
@@ -84,13 +84,21 @@ export class Copies {
     const copy = this.table.row(key)
     if (copy === undefined || !this.use(copy, now, trustMs)) return undefined
     if (copy.snapshot) {
-      copy.freshUntil = freshUntil(copy.snapshot, now)
+      review(copy, copy.snapshot, now)
       return copy.snapshot
     }
     const snapshot = new Snapshot(copy.value, copy.since)
     snapshot.expiresAt = snapshot.usefulUntil = copy.expiresAt
     snapshot.leadMs = copy.expiresAt - copy.freshUntil
     return snapshot
+  }
+
+  /** Whether a feed's proof has made a copy fresh again. */
+  extend(copy: Copy, now: number): boolean {
+    const { snapshot } = copy
+    if (!snapshot?.followed?.isAwake(now) || !this.use(copy, now)) return false
+    review(copy, snapshot, now)
+    return now < copy.freshUntil
   }
 
   /** Whether any of the tags was invalidated after `order`, as far as this process has heard. */
@@ -111,7 +119,7 @@ export class Copies {
       key,
       value,
       Math.floor(since),
-      freshUntil(snapshot, now),
+      snapshot.followed ? Math.floor(since) : freshUntil(snapshot, now),
       Math.floor(usefulUntil),
       Math.ceil(bytes),
       trust,
@@ -168,6 +176,13 @@ function overheadOf(key: TableKey, snapshot: Snapshot | undefined): number {
   if (snapshot === undefined) return bytes
   for (const tag of snapshot.tags ?? []) bytes += OVERHEAD_BYTES.tag + tag.length
   return bytes + OVERHEAD_BYTES.snapshot
+}
+
+/** The copy must be known not to have been invalidated. */
+function review(copy: Copy, snapshot: Snapshot, now: number): void {
+  const reviewAt = snapshot.followed?.catchUp(snapshot, copy.trust, now) ?? Infinity
+  copy.since = Math.floor(snapshot.since)
+  copy.freshUntil = Math.min(freshUntil(snapshot, now), Math.floor(reviewAt))
 }
 
 /** A strategy may change its mind about the TTL, so it is asked again from time to time. */

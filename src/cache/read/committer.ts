@@ -44,7 +44,7 @@ export class Committer {
     const now = this.clock.now()
     const inheritedMs = load.startedAt - load.since
     if (inheritedMs >= budgetMs && !load.isStale) throw overBudget(owner, inheritedMs, budgetMs)
-    const value = load.kind === 'one' ? result : (result as Map<Request, unknown>).get(request)
+    const value = load.valueFor(request, result)
     const mayBeInWindow =
       claim.kind === 'lease' &&
       load.startedAt < Math.max(claim.changedAt, claim.anyTagChangedAt) + load.windowMs
@@ -66,6 +66,8 @@ export class Committer {
     if (claim.kind === 'lease' && !canConfirm) void this.shelf.abandon(claim, true)
     let verdict: Soon<Verdict> = hasKey && claim.kind !== 'fenced' ? 'unavailable' : 'void'
     if (claim.kind === 'lease' && canConfirm) verdict = this.shelf.commit(claim, offer)
+    // A copy uses a proof only through the trust that a confirmed commit gives it.
+    if (claim.kind === 'lease' && canConfirm && snapshot.followed) snapshot.followed.leaseId = claim.id
     return verdict instanceof Promise
       ? verdict.then((settled) => {
           request.isCutOff ||= settled === 'unavailable'

@@ -34,6 +34,7 @@ export class Load extends Awaited implements Origin, Parent {
   since = 0
   boundUntil = Infinity
   endsAt = Infinity
+  provableTo = Infinity
   windowMs = 0
   keeping: Keeping = 'anywhere'
   isStale = false
@@ -80,6 +81,10 @@ export class Load extends Awaited implements Origin, Parent {
     return this.unanswered
   }
 
+  valueFor(request: Request, result: unknown): unknown {
+    return this.kind === 'one' ? result : (result as Map<Request, unknown>).get(request)
+  }
+
   timedOut(): void {
     const what = this.hasStarted
       ? 'the load did not settle'
@@ -102,6 +107,7 @@ export class Load extends Awaited implements Origin, Parent {
   aged(duration: Duration): void {
     const ageMs = parseDuration(`${this.owner}: context.aged`, duration)
     this.since = Math.min(this.since, this.startedAt - ageMs)
+    this.provableTo = -Infinity
   }
 
   /** Each key of a batch takes on all the batch's tags. Where that is too many, any tag will drop them. */

@@ -1,5 +1,6 @@
 import type { Peek, Shelf } from '../../backends/backend.js'
 import type { Clock } from '../../time/clock.js'
+import type { Following } from '../following.js'
 import type { Copies } from '../local/copies.js'
 import type { Watch } from '../local/watches.js'
 import type { Settings } from '../settings/resource.js'
@@ -30,7 +31,14 @@ export class Lookup {
     private readonly shelf: Shelf | undefined,
     private readonly copies: Copies,
     private readonly snapshots: Snapshots,
+    private readonly following: Following | undefined,
   ) {}
+
+  /** After a pause, a feed is polled first. A transaction does not wait, since it may hold the only connection. */
+  wake({ key, startedAt, transaction }: Request): Promise<void> | undefined {
+    const waking = this.following?.wake(key, startedAt)
+    return transaction ? undefined : waking
+  }
 
   local(request: Request): Snapshot | undefined {
     if (request.wantsNewLoad || (request.isTracked && this.shelf)) return undefined
@@ -57,7 +65,8 @@ export class Lookup {
       const now = this.clock.now()
       const snapshot = this.snapshots.adopt(arg, key, peek, now)
       // An earlier deploy may have stored it with fewer tags.
-      if (snapshot && this.isUsable(request, snapshot, this.settings.tags !== undefined, now, peek.id)) {
+      const checksTags = this.settings.tags !== undefined || this.following !== undefined
+      if (snapshot && this.isUsable(request, snapshot, checksTags, now, peek.id)) {
         if (watch?.isInvalidated === false) this.copies.keep(key, snapshot, peek.trust, request.order, now)
         if (!request.isMiss) this.storedShare += (1 - this.storedShare) / RECENT_READS
         return snapshot
@@ -71,6 +80,8 @@ export class Lookup {
 
   /** What `resource.peek` gives. */
   async cached(request: Request): Promise<[Snapshot, AnswerSource] | undefined> {
+    const waking = this.wake(request)
+    if (waking) await waking
     const copy = this.local(request)
     if (copy || request.wantsNewLoad || this.shelf === undefined) return copy && [copy, 'memory']
     const stored = this.stored(request, undefined, await this.shelf.peek(request.key))

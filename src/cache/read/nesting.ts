@@ -48,7 +48,16 @@ export class Nesting {
       request.parent = outer
       outer.reads.add(request)
       this.vacatePlaces(outer)
-      if (tracking === 'none') return await this.reader.read(request, batch, true)
+      if (tracking === 'none') {
+        const value = await this.reader.read(request, batch, true)
+        // A proof must not keep the outer value for longer than the inner one's own bound.
+        const leftMs = request.boundOf(request.snapshot as Snapshot) - this.clock.now()
+        outer.provableTo = Math.min(
+          outer.provableTo,
+          outer.startedAt + leftMs - outer.runner.settings.budgetMs,
+        )
+        return value
+      }
 
       request.isTracked = true
       request.terms = this.termsWithin(outer, asked, slackMs, tracking)
@@ -138,7 +147,9 @@ export class Nesting {
       request.source === 'redis' ? Infinity : laterMs,
     )
     const shift = clockOffset - skippedMs
-    outer.since = Math.min(outer.since, snapshot.since + shift - this.settings.lagMs + slackMs)
+    const currentAt = snapshot.since + shift - this.settings.lagMs + slackMs
+    outer.since = Math.min(outer.since, currentAt)
+    outer.provableTo = Math.min(outer.provableTo, currentAt)
     outer.boundUntil = Math.min(
       outer.boundUntil,
       snapshot.boundUntil + shift,

@@ -15,6 +15,7 @@ import type { Fallback, Lookup } from './lookup.js'
 import { type AnswerSource, DATING_ERROR_MS, Request } from './request.js'
 import { Retries } from './retries.js'
 import type { Source } from './source.js'
+import type { Verifier } from './verifier.js'
 import { Wait } from './wait.js'
 
 const UNAVAILABLE: Claim = { kind: 'unavailable' }
@@ -34,6 +35,7 @@ export class Reader {
     private readonly source: Source,
     private readonly committer: Committer,
     private readonly answers: Answers,
+    private readonly verifier: Verifier | undefined,
     private readonly inBackground: (work: Promise<unknown>) => void,
   ) {
     this.retries = new Retries(clock, settings.loadTimeoutMs)
@@ -48,6 +50,8 @@ export class Reader {
     const { key } = request
 
     // 1. Local: this process may have a copy that the hit path could not judge alone.
+    const waking = lookup.wake(request)
+    if (waking) await waking
     const copy = mayHaveCopy ? lookup.local(request) : undefined
     if (copy) return this.serve(request, batch, copy, 'memory')
     // While the source is failing, `staleIfError` answers at once and tries it in the background.
@@ -212,6 +216,7 @@ export class Reader {
     batch?.excuse(request)
     if (replaces) this.retries.succeeded(key)
     if (replaces || isMiss) return value
+    if (!isAlone && !request.parent) this.verifier?.hit(arg, key, snapshot.value)
     const now = this.clock.now()
     const wantsCheck = snapshot.tracker?.hit(Math.max(0, startedAt - snapshot.since), now)
     if ((wantsCheck || snapshot.isDueForRefresh(now)) && !isAlone)

@@ -19,6 +19,7 @@ import type { Lookup } from './lookup.js'
 import type { Nesting } from './nesting.js'
 import type { Reader } from './reader.js'
 import { type AnswerSource, Request, type Terms } from './request.js'
+import type { Verifier } from './verifier.js'
 
 const READ_OPTION_NAMES = ['maxStaleness', 'signal', 'track'] satisfies (keyof ReadOptions)[]
 
@@ -32,6 +33,7 @@ export class Reads {
     private readonly lookup: Lookup,
     private readonly reader: Reader,
     private readonly nesting: Nesting,
+    private readonly verifier: Verifier | undefined,
     private readonly meter: Meter,
     private readonly checkOpen: () => void,
   ) {}
@@ -157,13 +159,15 @@ export class Reads {
 
   /** Whether the copy can be served with nothing more to decide. If so, the hit is counted. */
   private hits(copy: Copy, arg: unknown, terms: Terms, now: number, batch: LoadBatch | undefined): boolean {
+    if (now >= copy.freshUntil && !this.copies.extend(copy, now)) return false
     const ageMs = now - copy.since
-    if (now >= copy.freshUntil || ageMs >= terms.budgetMs || !this.copies.use(copy, now)) return false
+    if (ageMs >= terms.budgetMs || !this.copies.use(copy, now)) return false
     const { key, snapshot } = copy
     if (this.settings.hasTagsByCall && !this.snapshots.hasOwnTags(arg, copy.value, snapshot?.tags))
       return false
     const wantsCheck = snapshot?.tracker?.hit(ageMs, now)
     this.meter.hit(key, 'memory', ageMs)
+    this.verifier?.hit(arg, key, copy.value)
     if (snapshot && wantsCheck) this.reader.refresh(arg, key, snapshot, batch, now)
     return true
   }

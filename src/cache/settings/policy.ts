@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { OptionError } from '../../errors.js'
 import { checkOptionNames, describe, parseShare, suggest } from '../../options.js'
 import { type Duration, parseDuration } from '../../time/duration.js'
+import { parseVerify } from './following.js'
 
 /** The resource options that are plain data, and so can live in a policy. */
 export interface PolicyOptions {
@@ -40,6 +41,10 @@ export interface PolicyOptions {
   readonly maxInvalidationLag?: Duration
   /** With `false`, reads go to the source. */
   readonly enabled?: boolean
+  /** For a resource that follows a feed: the longest that a proof keeps an entry. */
+  readonly keepFor?: Duration
+  /** The share of hits to compare with the source, such as `'1%'`. */
+  readonly verify?: string
 }
 
 /** What `advise` needs to know about the data. The cache ignores these. */
@@ -104,6 +109,8 @@ const OPTIONS = [
   'commitWindow',
   'maxInvalidationLag',
   'enabled',
+  'keepFor',
+  'verify',
 ] satisfies (keyof PolicyOptions)[]
 
 /** @internal */
@@ -162,6 +169,7 @@ const DURATIONS = [
   'loadTimeout',
   'commitWindow',
   'maxInvalidationLag',
+  'keepFor',
   'base',
   'perHit',
   'changesEvery',
@@ -171,6 +179,7 @@ const DURATIONS = [
 function meaning(owner: string, name: string, value: unknown): unknown {
   if (typeof value === 'function') return value
   if (name === 'version') return String(value)
+  if (name === 'verify') return parseVerify(`${owner}: verify`, value)
   if (typeof value === 'object' && value !== null && 'strategy' in value) {
     const fields = Object.entries(value).filter(([, inner]) => inner !== undefined)
     return Object.fromEntries(fields.map(([field, inner]) => [field, meaning(owner, field, inner)]))
@@ -193,7 +202,8 @@ export function applyPolicy(
   const merged = { ...options }
   for (const name of OPTIONS) {
     const inPolicy = written?.[name]
-    if (inPolicy === undefined) continue
+    // A class's `keepFor` may serve resources that follow nothing too.
+    if (inPolicy === undefined || (name === 'keepFor' && !merged.follows)) continue
     const inCode = merged[name]
     if (inCode === undefined) merged[name] = inPolicy
     else if (!isDeepStrictEqual(meaning(owner, name, inPolicy), meaning(owner, name, inCode))) {

@@ -14,6 +14,7 @@ import type { LearnedSettings } from '../../ttl/learned/strategy.js'
 import { Classes } from '../../values/classes.js'
 import type { HeatTtl, LearnedTtl, ResourceOptions } from '../options.js'
 import { type CacheSettings, INHERITED_OPTION_NAMES, resolveInherited } from './cache.js'
+import { resolveFollowing } from './following.js'
 
 export type AnyResourceOptions = ResourceOptions<unknown, unknown, boolean, boolean>
 
@@ -40,6 +41,9 @@ const RESOURCE_OPTION_NAMES = [
   'copy',
   'maxBatchSize',
   'batch',
+  'follows',
+  'keepFor',
+  'verify',
   ...INHERITED_OPTION_NAMES,
 ] as const satisfies (keyof AnyResourceOptions)[]
 
@@ -167,6 +171,7 @@ export function resolveSettings(
   const key = optional('key', checkFunction)
   const loadTimeoutMs = optional('loadTimeout', parseLifetime) ?? 30_000
   const inherited = resolveInherited(owner, options, cache)
+  const { follows, keepForMs, verify } = resolveFollowing(owner, options, budgetMs)
 
   return {
     name,
@@ -184,7 +189,11 @@ export function resolveSettings(
     /** The terms of a `get` without options. */
     terms: { budgetMs, graceMs },
     /** The longest that a value is of use. */
-    lifeMs: budgetMs + graceMs,
+    lifeMs: keepForMs + graceMs,
+    follows,
+    /** The budget, unless it follows a feed. */
+    keepForMs,
+    verify,
     /** The longest from a claim to the end of its load, which may wait for its turn for as long as it may run. */
     holdMs: 2 * loadTimeoutMs,
     /** How long after an invalidation the source may still show the old data. */

@@ -79,13 +79,21 @@ local function invalidate(key, earlierMs)
 end
 
 local stamps = {}
-local function storeValue(key, id, text, till)
+local function store(key, id, text, till)
   if isFull then return ${RESULT.full} end
   if text == '' then return ${RESULT.refused} end
-  registerVersion()
   stamps[id] = stamps[id] or '${FORMAT} ' .. epoch .. ' ' .. whole(id) .. ' '
   texts[key], tills[key] = stamps[id] .. text, till
   return ${RESULT.done}
+end
+
+local function storeValue(key, id, text, till)
+  registerVersion()
+  return store(key, id, text, till)
+end
+
+local function idIn(start)
+  return tonumber(string.match(start, '^${FORMAT} ' .. epoch .. ' (%d+) ') or 0)
 end
 
 local function takeText()
@@ -147,6 +155,18 @@ function operations.renew(key, leaseEpoch, id)
 end
 
 function operations.invalidate(key) invalidate(key) end
+
+-- A feed's invalidation, whose change is committed.
+operations.drop = invalidate
+
+-- Replaces a ledger's page, if that is still the one with this id.
+function operations.swap(key, id, till)
+  local text = takeText()
+  if idIn(readOrForeign('GETRANGE', key, '0', '${START_LENGTH - 1}')) ~= id then return ${RESULT.refused} end
+  isChanged = true
+  keepPartition(till - now)
+  return store(key, clock, text, till)
+end
 
 -- Past its deadline the caller may have given up, and another's newer write may have come between.
 -- If the clock has stepped back since the caller read it, the value's date lies in the future.
@@ -233,7 +253,7 @@ local function claim(key, refusedValue, refusedLease, mayHaveValue)
     return { hold.last, math.floor(hold.last / 1000), hold.busyUntil - now, hold.followsFailure and 1 or 0 }
   end
   local start = mayHaveValue and readOrForeign('GETRANGE', key, '0', '${START_LENGTH - 1}') or ''
-  local id = start ~= '' and tonumber(string.match(start, '^${FORMAT} ' .. epoch .. ' (%d+) ') or 0)
+  local id = start ~= '' and idIn(start)
   if id and id > max(profile.clearedAt, refusedValue) and id <= clock then return ${RESULT.stored} end
   if isFull then return ${RESULT.full} end
   grantLease(key)

@@ -1,0 +1,46 @@
+import { followTag } from '../backends/tags.js'
+import { digest } from '../values/digest.js'
+import type { FeedTarget } from './feed.js'
+
+/** A mark lasts as long as an entry, so a column's values share this many, however fast they change. */
+const TAGS_PER_COLUMN = 16_384
+
+/** With `isKey`, a changed value is itself the key to drop. Otherwise the entries carry its `rowTag`. */
+export interface PlanTarget extends FeedTarget {
+  readonly isKey?: true | undefined
+}
+
+/** What one resource follows, as plain data. So any process can apply its changes, without the resource's code. */
+export interface Plan {
+  /** A digest of the other fields. */
+  readonly id: string
+  readonly resource: string
+  readonly version: string
+  readonly commitWindowMs: number
+  readonly lagMs: number
+  readonly targets: readonly PlanTarget[]
+}
+
+export const planOf = (fields: Omit<Plan, 'id'>): Plan => ({
+  id: digest(JSON.stringify(fields)).slice(0, 12),
+  ...fields,
+})
+
+/** While this is enrolled beside a plan, no process uses that plan's proof. */
+export const disproofOf = (plan: Plan): Plan => ({ ...plan, id: `${plan.id}!`, targets: [] })
+
+/** The tag of every entry that follows the plan. */
+export const planTag = ({ id }: Plan) => followTag(id)
+
+/** The tag of the entries that follow the rows with this value. Ids that count up share one as late as possible. */
+export function rowTag({ table, column }: FeedTarget, value: string): string {
+  const number = /^\d{1,15}$/.test(value) ? Number(value) : hashOf(value)
+  return followTag(`${hashOf(`${table}\n${column}`).toString(36)}.${number % TAGS_PER_COLUMN}`)
+}
+
+/** FNV-1a, which is the same in every process. A collision costs only a load. */
+function hashOf(text: string): number {
+  let hash = 0x811c9dc5
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193)
+  return (hash ^ (hash >>> 16)) >>> 0
+}
