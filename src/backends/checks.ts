@@ -116,6 +116,28 @@ async function raiseAndLift(shelf: Shelf): Promise<void> {
 
 /** The rules that every store must keep. Those about stored values apply only if `storesValues` is true. */
 export const backendChecks: readonly BackendCheck[] = [
+  check(
+    "a ledger's page is replaced only by its last reader, and its drops reach every host",
+    async (a, b) => {
+      const ledger = a.backend.openLedger?.('feed')
+      if (ledger === undefined) return
+      const { trust } = await load(a)
+      const drops = {
+        keys: [{ resource: 'rows', version: '', commitWindowMs: LIFE_MS, lagMs: 0, keys: [KEY] }],
+        tags: new Set<string>(),
+      }
+      for (const page of await ledger.read(true)) {
+        const until = ledger.timeIn(page) + LIFE_MS
+        const written = await ledger.write(page, 'a text', until, drops)
+        const last = written && (await ledger.write(written, 'a text', until))
+        assert(last && last.id > page.id && last.text === 'a text', 'The page should be replaced.')
+        assert.equal(await ledger.write(page, 'a late text', until), undefined)
+      }
+      assert.equal((await b.shelf.peek(KEY)).kind, 'missing')
+      assert.equal(trust && ledger.heardBy(trust)?.text, 'a text')
+      assert.deepEqual(a.notices, [KEY_NOTICE])
+    },
+  ),
   check('a committed value comes back whole, no younger, and only for its own resource', async (a, b) => {
     const lease = await leaseFrom(a)
     const offer = offerFrom(a)
