@@ -16,6 +16,13 @@ export type {
 const MAX_BYTES = 1_000_000
 const MAX_ALIAS_USES = 10_000
 
+/** What comes along when a file is pasted, and that the parser's own words would not point to. */
+const PASTED: [sign: RegExp, cause: string][] = [
+  [/^\s*```/, 'remove the lines of ```, which are Markdown.'],
+  [/^\s*\/[/*]/, 'a comment starts with #, in JSON too.'],
+  [/^ *\u00a0|:\u00a0/m, 'this line or the next has a no-break space. Replace it with a plain one.'],
+]
+
 /** A policy file cannot be read, or is wrong. The message gives the file, the line and the fix. */
 export class PolicyError extends StaleboundError {
   override readonly name = 'PolicyError'
@@ -85,8 +92,16 @@ export function loadPolicy(path: string | URL): Policy {
   const text = readText(file).replace(/\r\n?/g, '\n')
   if (text.includes('\0')) throw new PolicyError(file, undefined, 'is not UTF-8 text. Save it as UTF-8.')
   const lineCounter = new LineCounter()
-  const refuse = (offset: number, problem: string) =>
-    new PolicyError(file, lineCounter.linePos(offset).line, problem)
+  const refuse = (offset: number, problem: string) => {
+    const { line } = lineCounter.linePos(offset)
+    // A value that could not be split is blamed on its name, a line above.
+    const nearby = text
+      .split('\n')
+      .slice(line - 1, line + 1)
+      .join('\n')
+    const [, cause] = PASTED.find(([sign]) => sign.test(nearby)) ?? []
+    return new PolicyError(file, line, cause ?? problem)
+  }
 
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: 'error' })
   // Decoding has replaced the bytes, so a name or pattern would silently match nothing.

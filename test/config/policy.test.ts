@@ -75,6 +75,9 @@ test.each([
   ['resources:\n\tproduct: {}', 2, 'Tabs'],
   ['{\n  "resources": {\n    "a": { "maxStaleness": 5 }\n  }\n}', 3, 'no unit'],
   ['', 1, 'it is empty'],
+  ['```yaml\npermanent: []\n```', 1, 'Markdown'],
+  ['// ours\n{\n  "permanent": []\n}', 1, 'starts with #'],
+  ['classes:\n  slow:\n    maxStaleness:\u00a01h', 2, 'no-break space'],
   [Buffer.from(STARTER, 'utf16le'), undefined, 'Save it as UTF-8'],
   [Buffer.from('resources:\n  café: { maxStaleness: 1m }', 'latin1'), 2, 'Save it as UTF-8'],
 ])('%j is refused at line %s', (text, line, words) => {
