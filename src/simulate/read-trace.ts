@@ -6,7 +6,7 @@ import {
   OTHER_LINES,
   type ParseContext,
 } from './formats/format.js'
-import { recognize } from './formats/recognize.js'
+import { hasSoundLines, recognize } from './formats/recognize.js'
 import { explainRefusal } from './formats/refusal.js'
 import { Sample } from './formats/sample.js'
 import { readLines } from './lines.js'
@@ -16,6 +16,7 @@ import { isSampled, MAX_DISORDER, TraceError, type TraceEvent } from './trace.js
 export const SAMPLE_LINES = { usual: 1000, most: 10_000 }
 const MAX_SAMPLE_LENGTH = 2 ** 23
 const MAX_LISTED_BAD_LINES = 10
+const SKIP = 'Add --skip-bad-lines to go on without such lines.'
 const BOM = '\ufeff'
 const LONG_LINE = 512
 const BLANK = /^[\s,;|"]*$/
@@ -75,6 +76,7 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
   private parser: LineParser | undefined = undefined
   private readonly sampled: { line: number; text: string }[] = []
   private sampledLength = 0
+  private skippingHelps = () => true
   /** The number of the line that is being parsed. */
   private line = 0
   private isLongLine = false
@@ -164,6 +166,7 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
     }
     this.summary.format = reading.title
     this.summary.fields = reading.fields ?? null
+    this.skippingHelps = () => this.reads > 0 || hasSoundLines(reading, sample)
     this.parser = reading.open(this)
     for (const { text, line } of this.sampled.splice(0)) this.parse(this.parser, text, line)
   }
@@ -183,7 +186,7 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
     if (!(error instanceof BadLine)) throw error
     const { line, summary } = this
     if (!this.options.skipBadLines) {
-      const fix = error.fix ?? 'Add --skip-bad-lines to go on without such lines.'
+      const fix = error.fix ?? (this.skippingHelps() ? SKIP : 'The lines after it are no better.')
       throw new TraceError(`Line ${line}: ${error.message} ${fix}`)
     }
     if (summary.badLineCount++ < MAX_LISTED_BAD_LINES) {

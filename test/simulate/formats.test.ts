@@ -76,6 +76,11 @@ describe('our CSV', () => {
     ['time,op,key,stalebound_v3\n1,read,a,\n', 'Upgrade stalebound'],
     ['time,op,key,key\n1,read,a,b\n', 'two columns are named "key"'],
     ['time,op,key\n', 'a header, but no rows'],
+    ['date,time,method,url\n', 'a header, but no rows'],
+    ['time,op,key\n1,read,\n2,read,\n', /^Line 2: the key is empty. The lines after it are no better.$/],
+    ['time,op,key\n1,read,\n2,read,a\n', /^Line 2: the key is empty. Add --skip-bad-lines/],
+    ['{"time":1,"op":"read","key":"a"}\n{"time":1,"key":"a"}\n', 'Line 2: the op is missing'],
+    ['n/a,a,1,9,1,get,0\n0,a,1,9,1,get,0\n', 'Line 1: the time is "n/a"'],
     ['[\n  {\n    "time": 1\n  }\n]\n', "jq -c '.[]'"],
     ['GET /a 200 5 - 0.3 ms\n', 'no time'],
     ['\n\n', 'is empty'],
@@ -180,7 +185,9 @@ describe("Meta's format", () => {
   })
 
   test('op_count has a limit', async () => {
-    expect((await read(lines(header, '1,a,8,GET,1000000,9,0,0'))).rows).toEqual(['1000 read a ×1000000'])
+    expect((await read(lines(header.replaceAll('_', ' '), '1,a,8,GET,1000000,9,0,0'))).rows).toEqual([
+      '1000 read a ×1000000',
+    ])
     await expect(read(lines(header, '1,a,8,GET,1000001,9,0,0'))).rejects.toThrow('from 1 to 1000000')
   })
 })

@@ -83,7 +83,3 @@ export function byName<Meaning extends string>(names: Record<Meaning, string>): 
   const groups = Object.entries(names) as [Meaning, string][]
   return new Map(groups.flatMap(([meaning, list]) => list.split(' ').map((name) => [name, meaning] as const)))
 }
-
-/** The text as one word of a shell command, for a flag that a message suggests. */
-export const shellWord = (text: string) =>
-  /^[\p{L}\d_@.:][\p{L}\d_@.:-]*$/u.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`

@@ -1,4 +1,5 @@
 import { csv } from './csv.js'
+import { plain } from './fields.js'
 import {
   BadLine,
   byName,
@@ -21,7 +22,7 @@ const OPERATIONS = byName({ read: 'get get_lease', set: 'set', refill: 'set_leas
 const MAX_OP_COUNT = 1_000_000
 
 const titlesOf = (names: readonly string[]) =>
-  FIELDS.flatMap((field) => names.find((name) => name.toLowerCase() === field) ?? [])
+  FIELDS.flatMap((field) => names.find((name) => plain(name) === plain(field)) ?? [])
 const isHeader = (names: readonly string[]) => titlesOf(names).length === FIELDS.length
 
 function open(titles: string[], times: TimeParser, context: ParseContext): LineParser {

@@ -1,10 +1,11 @@
+import { ignore } from '../../ignore.js'
 import { TraceError } from '../trace.js'
-import { type FormatOptions, OTHER_LINES, type Reading } from './format.js'
+import { type FormatOptions, OTHER_LINES, type ParseContext, type Reading } from './format.js'
 import { LAYOUTS } from './layouts.js'
 import { readMeta } from './meta.js'
 import { readMonitor } from './monitor.js'
 import { readingBy } from './row-reader.js'
-import { type Sample, unwrapper } from './sample.js'
+import { type Sample, unlessBad, unwrapper } from './sample.js'
 import { readTwitter } from './twitter.js'
 
 /** A cache server's trace is no layout, since what a line means depends on those before it. */
@@ -31,6 +32,18 @@ function insideJson(reading: Reading): Reading {
       }
     },
   }
+}
+
+/** Whether any event would be left of the sample without its bad lines. */
+export function hasSoundLines(reading: Reading, { lines }: Sample): boolean {
+  let events = 0
+  const emit: ParseContext['emit'] = (_time, _op, key) => {
+    if (key !== '') events++
+    return undefined
+  }
+  const parser = reading.open({ emit, ignore, retract: ignore, note: ignore, wants: () => true })
+  for (const line of lines) unlessBad(() => parser.parse(line))
+  return events > 0
 }
 
 /** The most particular way to read the sample. One alone is used, since two may each show the same requests. */

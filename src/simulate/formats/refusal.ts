@@ -1,8 +1,9 @@
 // Says why no format fits a trace, and finds flags with which one does.
 import { describe } from '../../options.js'
+import { shellWord } from '../../shell-word.js'
 import { csv, NUMBERED_CELLS } from './csv.js'
-import { bestTime, findFields, neededParts, plain } from './fields.js'
-import { type FormatOptions, shellWord } from './format.js'
+import { bestTime, findFields, hasAllParts, neededParts, plain } from './fields.js'
+import type { FormatOptions } from './format.js'
 import { EVENT_NAMES, REQUEST_NAMES } from './layouts.js'
 import { recognize } from './recognize.js'
 import { METHOD, OPERATIONS } from './row-reader.js'
@@ -115,13 +116,8 @@ export function explainRefusal(sample: Sample, options: FormatOptions): string {
   for (const { found, guess } of tries) {
     if (guess && recognize(sample, { ...options, ...guess })) return advice(found, guess, options)
   }
-  if (
-    lines.length === 1 &&
-    sample.rowsOf(words).rows.length === 1 &&
-    /time.+key|key.+time/i.test(String(lines))
-  ) {
-    return 'The trace has a header, but no rows.'
-  }
+  const isHeader = (names: readonly string[]) => hasAllParts(USUAL_NAMES, names, { onlyReads: true })
+  if (csv.open(isHeader)(lines.at(-1) as string) === null) return 'The trace has a header, but no rows.'
   const named = splits.find((found) => !isNumbered(found))
   return (
     `The first ${lines.length === 1 ? 'line has' : `${lines.length} lines have`} no time and key that can be read. ` +

@@ -1,5 +1,6 @@
 // The one reader of every layout.
 import { describe } from '../../options.js'
+import { shellWord } from '../../shell-word.js'
 import { type TraceEvent, VERSION_COLUMN } from '../trace.js'
 import { type Fields, findFields, hasAllParts, neededParts, plain, timeOf, valueIn } from './fields.js'
 import {
@@ -10,10 +11,9 @@ import {
   OTHER_LINES,
   type ParseContext,
   type Reading,
-  shellWord,
 } from './format.js'
 import type { Layout } from './layouts.js'
-import { type Sample, unlessBad } from './sample.js'
+import type { Sample } from './sample.js'
 import { isScalar, json, type Row, type Splitter, textOf } from './syntax.js'
 import { TimeParser, timeKindOf } from './timestamp.js'
 
@@ -63,15 +63,11 @@ class RowReader implements LineParser {
 
   parse(line: string): void {
     const { layout, fields, context } = this
-    // Programs that share an output cut each other's lines.
-    const row = layout.isLog && layout.syntax === json ? unlessBad(() => this.split(line)) : this.split(line)
-    if (row === null) return
-    if (row === undefined || layout.only?.(row) === false) {
-      if (!(row && this.answer(row))) context.ignore(OTHER_LINES)
-      return
-    }
+    const row = this.rowOf(line)
+    if (row === undefined) return
     const op = this.options.onlyReads ? 'read' : this.opOf(row)
     const key = valueIn(row, fields.key)
+    if (op === undefined && key !== undefined && !layout.isLog) throw new BadLine('the op is missing.')
     if (op === undefined || (key === undefined && (layout.isLog || !this.operations.has(op.toLowerCase())))) {
       context.ignore(OTHER_LINES)
       return
@@ -82,6 +78,21 @@ class RowReader implements LineParser {
     else if (layout.isLog) this.emitRequest(row, meaning, this.keyText(key))
     else context.emit(this.times.parse(timeOf(row, fields)), meaning, this.keyText(key))
     if (this.notesColumn !== undefined) this.readNotes(textOf(row.get(this.notesColumn)))
+  }
+
+  /** Accounts for the lines that are no row of the layout. */
+  private rowOf(line: string): Row | undefined {
+    const { layout, context } = this
+    try {
+      const row = this.split(line)
+      if (row && layout.only?.(row) !== false) return row
+      if (row === undefined || (row && !this.answer(row))) context.ignore(OTHER_LINES)
+    } catch (error) {
+      // Programs that share an output cut each other's lines.
+      if (!(error instanceof BadLine && layout.isLog && layout.syntax === json)) throw error
+      context.ignore('lines of broken JSON')
+    }
+    return undefined
   }
 
   private opOf(row: Row): string | undefined {
@@ -146,7 +157,8 @@ class RowReader implements LineParser {
     if (meaning === 'other') context.ignore(`${op.toUpperCase()} requests`)
     else if (layout.isLog) context.ignore(ODD_REQUESTS)
     else if (options.reads || options.writes) context.ignore('other ops')
-    else if (!/^[^,]{1,40}$/.test(op)) throw new BadLine(`the op is ${describe(op)}. Expected read or write.`)
+    else if (!/^[^,\p{C}]{1,40}$/u.test(op))
+      throw new BadLine(`the op is ${describe(op)}. Expected read or write.`)
     else {
       throw new BadLine(
         `the op is ${describe(op)}.`,

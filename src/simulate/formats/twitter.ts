@@ -50,7 +50,8 @@ function open(dialect: Dialect, times: TimeParser, context: ParseContext): LineP
     parse(line) {
       const row = splitRow(line, dialect)
       // Above the first row may stand a title or a header. A damaged row starts with its time.
-      if (!hasStarted && !/^\W*\d/.test(line)) return context.ignore(OTHER_LINES)
+      if (!hasStarted && !/^\W*\d/.test(line) && !OPERATIONS.has(row?.op.toLowerCase() ?? ''))
+        return context.ignore(OTHER_LINES)
       hasStarted = true
       if (row === undefined) throw new BadLine(`expected the cells ${COLUMNS.join(', ')}.`)
       const { key } = row
