@@ -1,6 +1,5 @@
-import type { Policy } from '../cache/settings/policy.js'
 import { Forecast } from './forecast.js'
-import { type KeyRule, KeyRules } from './key-rules.js'
+import { type Application, type CacheName, type KeyRule, KeyRules } from './key-rules.js'
 import { KeyStats } from './key-stats.js'
 import { PatternTree } from './pattern-tree.js'
 
@@ -14,12 +13,13 @@ export class Census {
   readonly forecast = new Forecast()
   /** Only the keys whose expiry can send a load to the source. */
   readonly reloads = new Forecast()
-  private readonly tree = new PatternTree()
+  private readonly tree: PatternTree
   private readonly rules: KeyRules
   private readonly statsByRule = new Map<KeyRule, KeyStats>()
 
-  constructor(policy?: Policy) {
-    this.rules = new KeyRules(policy)
+  constructor(application: Application = {}) {
+    this.rules = new KeyRules(application)
+    this.tree = new PatternTree(application.showsNames)
   }
 
   /** `ttlMs` is negative for a key without one, and was read `elapsedMs` into the audit. */
@@ -35,8 +35,8 @@ export class Census {
       else stats.overBudget++
     }
     this.forecast.add(elapsedMs + ttlMs)
-    // Our cache spreads its reloads itself, and they need not fall when Redis drops the key.
-    if (rule?.own && resource?.hasJitter !== false) return stats
+    // A queue's keys cause no reloads. Our cache spreads its reloads itself, and they need not fall when Redis drops the key.
+    if (rule?.library || (rule?.own && resource?.hasJitter !== false)) return stats
     const second = this.reloads.add(elapsedMs + ttlMs)
     if (second !== undefined) stats.addExpiry(second, this.reloads)
     return stats
@@ -47,10 +47,24 @@ export class Census {
     return this.statsUnder(this.rules.ruleFor(key), key)
   }
 
+  /** The caches that have a resource of the policy. It can be for only one of them. */
+  cachesOfPolicy(): CacheName[] {
+    const caches = [...this.statsByRule.keys()].flatMap(({ cache, resource }) =>
+      cache && resource ? [cache] : [],
+    )
+    const byName = new Map(caches.map((cache) => [`${cache.namespace} ${cache.keyPrefix}`, cache]))
+    return [...byName].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, cache]) => cache)
+  }
+
   /** Ends the count. The largest group comes first. */
   groups(): Group[] {
     const found = [...this.tree.finish()].map(([pattern, stats]) => ({ pattern, stats }))
-    const declared = [...this.statsByRule].map(([rule, stats]) => ({ ...rule, stats }))
+    const isAmbiguous = this.cachesOfPolicy().length > 1
+    const declared = [...this.statsByRule].map(([rule, stats]) => ({
+      ...rule,
+      resource: isAmbiguous && rule.cache ? undefined : rule.resource,
+      stats,
+    }))
     return [...declared, ...found].sort(
       (a, b) => b.stats.keys - a.stats.keys || (a.pattern < b.pattern ? -1 : 1),
     )

@@ -14,7 +14,8 @@ export interface MemoryState {
 const NEARLY_FULL = 0.9
 const HARDLY_ANY = 0.01
 
-function harmOfEvicting({ pattern, own, resource }: Group): string | undefined {
+function harmOfEvicting({ pattern, own, resource, library }: Group): string | undefined {
+  if (library) return 'a queue that loses a key loses or repeats jobs'
   if (own === 'entries')
     return resource?.isStrong ? 'an evicted write fence lets a stale value in' : undefined
   if (own === 'limit') return 'an evicted limit starts again from zero'

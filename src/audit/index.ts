@@ -1,9 +1,10 @@
-import type { Policy } from '../cache/settings/policy.js'
 import type { Target } from '../redis/dial.js'
+import { shellWord } from '../shell-word.js'
 import { systemClock, wallNow } from '../time/clock.js'
 import { Census, type Group } from './census.js'
 import type { MemoryState } from './eviction-findings.js'
 import { judge } from './findings.js'
+import type { Application } from './key-rules.js'
 import { type AuditResult, RULES, type Rule, type Skipped } from './result.js'
 import { Scan } from './scan.js'
 import { findPrimaries, Server } from './server.js'
@@ -11,8 +12,7 @@ import { Throttle } from './throttle.js'
 import { slidesByDesign } from './ttl-findings.js'
 import { Watchlist } from './watch.js'
 
-export interface AuditOptions {
-  policy?: Policy | undefined
+export interface AuditOptions extends Application {
   /** For each primary. Infinity for no throttle. */
   keysPerSecond: number
   /** How long a server may take to answer. */
@@ -72,15 +72,50 @@ function gapsIn(scans: Scan[], infos: Info[], endpoint: Target, isShapeKnown: bo
   return skipped
 }
 
-function notesOn(groups: Group[], scans: Scan[], { policy, watchMs }: AuditOptions): string[] {
+/** Why the policy's budgets could not be applied, if so. */
+function gapInBudgets(census: Census, groups: Group[], options: AuditOptions): string | undefined {
+  const caches = census.cachesOfPolicy()
+  if (caches.length > 1) {
+    const havePrefixes = caches.some(({ keyPrefix }) => keyPrefix !== '')
+    const flags = caches.map(({ namespace, keyPrefix }) =>
+      [
+        `--namespace ${shellWord(namespace)}`,
+        ...(havePrefixes ? [`--key-prefix ${shellWord(keyPrefix)}`] : []),
+      ].join(' '),
+    )
+    return `${caches.length} caches have resources of these names. Say which the policy is for: ${flags.slice(0, 5).join(', or ')}.`
+  }
+  if (caches.length === 0 && (options.namespace ?? options.keyPrefix) !== undefined) {
+    return 'The cache that was named holds no resource of the policy. Check --namespace and --key-prefix.'
+  }
+  return groups.some(({ resource }) => resource) ? undefined : 'No key belongs to any resource of the policy.'
+}
+
+function notesOn(census: Census, groups: Group[], scans: Scan[], options: AuditOptions): string[] {
+  const { policy, watchMs, showsNames } = options
+  const queues = groups
+    .filter(({ library }) => library)
+    .map(({ pattern, library }) => `${pattern} (${library})`)
+  const [cache, another] = census.cachesOfPolicy()
   const seen = new Set(groups.map(({ resource }) => resource?.name))
   const unseen = Object.keys(policy?.resources ?? {}).filter((name) => !seen.has(name))
-  const sliding = groups.filter((group) => group.stats.extended > 0 && !group.own && slidesByDesign(group))
+  const sliding = groups.filter(
+    (group) => group.stats.extended > 0 && !group.own && !group.library && slidesByDesign(group),
+  )
   const watched = total(scans, (scan) => scan.context.watchlist?.size ?? 0)
   const expiring = total(scans, (scan) => scan.keysWithTtl)
   return [
     !policy && 'Add --policy FILE to check TTLs against your budgets.',
-    unseen.length > 0 &&
+    cache &&
+      !another &&
+      options.namespace === undefined &&
+      `The policy was taken to be for the namespace ${JSON.stringify(cache.namespace)}. If it is not, add --namespace.`,
+    queues.length > 0 && `Taken to hold jobs, which must not expire: ${queues.join(', ')}.`,
+    !showsNames &&
+      groups.some(({ pattern, own }) => !own && /^[^a-z]*\*/i.test(pattern)) &&
+      'Rare words are hidden, since they may be names or codes. Add --show-names to see them.',
+    !another &&
+      unseen.length > 0 &&
       `No key belongs to ${unseen.join(', ')}. For keys that other code writes, give the resource a "keys" pattern.`,
     !watchMs && 'Add --watch 30s to find TTLs that keep being extended.',
     watchMs && watched < expiring && `A sample was watched: ${watched} of the ${expiring} keys with a TTL.`,
@@ -94,7 +129,7 @@ async function survey(servers: Server[], endpoint: Target, options: AuditOptions
   const expected = infos.includes(undefined)
     ? 0
     : total(infos, (info) => keysIn(info?.get(`db${endpoint.db}`)))
-  const census = new Census(policy)
+  const census = new Census(options)
   const [startedAt, startedAtMs] = [systemClock.now(), wallNow(systemClock)]
   const scanned = (): number => total(scans, (scan) => scan.keys)
   const scans = servers.map(
@@ -118,9 +153,8 @@ async function survey(servers: Server[], endpoint: Target, options: AuditOptions
   const primaries = scans.flatMap((scan, i) => memoryOf(scan, infos[i]))
   const { findings, groups, patterns } = judge(census, { startedAtMs, primaries, cliffKeys })
   const skipped = gapsIn(scans, infos, endpoint, isShapeKnown)
-  if (policy && scanned() > 0 && !groups.some(({ resource }) => resource) && policy.resources) {
-    skipped.push({ rule: 'over-budget', reason: 'No key belongs to any resource of the policy.' })
-  }
+  const reason = policy?.resources && scanned() > 0 && gapInBudgets(census, groups, options)
+  if (reason) skipped.push({ rule: 'over-budget', reason })
   const didRun: Partial<Record<Rule, unknown>> = { 'over-budget': policy?.resources, 'ttl-extended': watchMs }
   const passed = RULES.filter((rule) => !(rule in didRun) || didRun[rule]).filter(
     (rule) => ![...findings, ...skipped].some((each) => each.rule === rule),
@@ -132,7 +166,7 @@ async function survey(servers: Server[], endpoint: Target, options: AuditOptions
     findings,
     passed,
     skipped,
-    notes: notesOn(groups, scans, options),
+    notes: notesOn(census, groups, scans, options),
     patterns,
     forecast: census.forecast.spans(),
   }

@@ -1,20 +1,43 @@
 import { FENCE_MS } from '../backends/redis/limits.js'
 import { DEFAULT_COMMIT_WINDOW } from '../cache/settings/cache.js'
 import { type Policy, resolveResource } from '../cache/settings/policy.js'
-import { escapeName } from '../redis/keys.js'
+import { escapeName, unescapeKey } from '../redis/keys.js'
 import { parseDuration } from '../time/duration.js'
+import { durableOwnerOf } from './durable.js'
+import { shapeOf } from './key-shape.js'
 
-const MAX_OWN_PATTERNS = 2000
+const MAX_KNOWN_PATTERNS = 2000
 
 /** What the policy, or our own key layout, says about the keys of one pattern. */
 export interface KeyRule {
   pattern: string
   /** What stalebound itself keeps under these keys. */
   own?: 'entries' | 'metadata' | 'limit' | 'lock' | 'session'
+  /** For a cache's entries: the flags that pick that cache. */
+  cache?: CacheName
+  /** The library that keeps its jobs under these keys. */
+  library?: string
   resource?: Resource
   isPermanent?: boolean
   isSliding?: boolean
 }
+
+export interface CacheName {
+  namespace: string
+  keyPrefix: string
+}
+
+/** What is known of the application whose keys are audited. */
+export interface Application {
+  policy?: Policy | undefined
+  /** Which of the server's caches the policy is for. */
+  namespace?: string | undefined
+  keyPrefix?: string | undefined
+  showsNames?: boolean | undefined
+}
+
+const OWN_PATTERN_KEY = /^(.{0,200}?)sb-(limit|lock|session|keyspace):(?:([^:{]{1,600}):)?\{/s
+const OWN_CACHE_KEY = /^(.{0,200}?)sb:([^:]{1,600}):\{\w{1,2}\}(?:$|:([^:]{1,600})(:|$))/s
 
 export interface Resource {
   name: string
@@ -62,11 +85,12 @@ const firstField = (text: string) => text.slice(0, text.indexOf(':') + 1)
 /** Finds the rule for a key. Of several patterns that match, the one with the most fixed text wins. */
 export class KeyRules {
   private readonly resourcesByKeyName = new Map<string, Resource>()
-  private readonly ownRules = new Map<string, KeyRule>()
+  private readonly knownRules = new Map<string, KeyRule>()
   /** Under `''` are the patterns whose first field is not fixed. They are in every other list too. */
   private readonly byFirstField = new Map<string, { rule: KeyRule; matches(key: string): boolean }[]>()
 
-  constructor(policy: Policy = {}) {
+  constructor(private readonly application: Application) {
+    const { policy = {} } = application
     const rules = new Map<string, KeyRule>()
     const add = (patterns: readonly string[] = [], meaning: Partial<KeyRule>) => {
       for (const pattern of patterns) rules.set(pattern, { ...rules.get(pattern), ...meaning, pattern })
@@ -90,10 +114,10 @@ export class KeyRules {
   }
 
   ruleFor(key: string): KeyRule | undefined {
-    const own = key.startsWith('sb') ? this.ownRuleFor(key) : undefined
-    if (own || this.byFirstField.size === 0) return own
+    const own = key.includes('sb') ? this.ownRuleFor(key) : undefined
+    if (own) return own
     const candidates = this.byFirstField.get(firstField(key)) ?? this.byFirstField.get('')
-    return candidates?.find(({ matches }) => matches(key))?.rule
+    return candidates?.find(({ matches }) => matches(key))?.rule ?? this.libraryRuleFor(key)
   }
 
   private index(rules: KeyRule[]): void {
@@ -119,28 +143,42 @@ export class KeyRules {
     }
   }
 
-  private ownRuleFor(key: string): KeyRule | undefined {
-    if (key.startsWith('sb-keyspace:{')) return this.ownRule('sb-keyspace:*', 'metadata')
-    const [, kind, name] = /^sb-(limit|lock|session):([^:{]{0,600})/.exec(key) ?? []
-    if (kind) return this.ownRule(`sb-${kind}:${name ? `${name}:` : ''}*`, kind as KeyRule['own'])
-    const [, namespace, resource, colon] =
-      /^sb:([^:]{1,600}):\{\w{1,2}\}(?:$|:([^:]{1,600})(:|$))/.exec(key) ?? []
-    if (namespace === undefined) return undefined
-    const partition = `sb:${namespace}:{*}`
-    if (colon) return this.ownRule(`${partition}:${resource}:*`, 'entries', resource)
-    const isMetadata =
-      resource === undefined || /^(state|marks|log|(registry|reports)(-expiry)?)$/.test(resource)
-    return isMetadata
-      ? this.ownRule(resource ? `${partition}:${resource}` : partition, 'metadata')
-      : undefined
+  private libraryRuleFor(key: string): KeyRule | undefined {
+    const owner = durableOwnerOf(key)
+    if (owner === undefined) return undefined
+    const { library, start } = owner
+    const pattern = start === key ? start : `${shapeOf(start)}*`
+    return this.knownRule({ pattern, library, isPermanent: true, isSliding: true })
   }
 
-  private ownRule(pattern: string, own: KeyRule['own'], resourceName = ''): KeyRule | undefined {
-    let rule = this.ownRules.get(pattern)
-    if (rule === undefined && this.ownRules.size < MAX_OWN_PATTERNS) {
-      rule = { pattern, own, resource: this.resourcesByKeyName.get(resourceName) }
-      this.ownRules.set(pattern, rule)
+  private ownRuleFor(key: string): KeyRule | undefined {
+    const [, keyPrefix = '', namespace, resource, colon] = OWN_CACHE_KEY.exec(key) ?? []
+    if (namespace === undefined) {
+      const [, prefix = '', kind, name] = OWN_PATTERN_KEY.exec(key) ?? []
+      if (kind === undefined) return undefined
+      const own = kind === 'keyspace' ? 'metadata' : (kind as KeyRule['own'])
+      return this.knownRule({ pattern: `${prefix}sb-${kind}:${name ? `${name}:` : ''}*`, own })
     }
-    return rule
+    const partition = `${keyPrefix}sb:${namespace}:{*}`
+    if (!colon)
+      return this.knownRule({ pattern: resource ? `${partition}:${resource}` : partition, own: 'metadata' })
+    const cache = { namespace: unescapeKey(namespace), keyPrefix }
+    const isOurs =
+      (this.application.namespace ?? cache.namespace) === cache.namespace &&
+      (this.application.keyPrefix ?? keyPrefix) === keyPrefix
+    return this.knownRule({
+      pattern: `${partition}:${resource}:*`,
+      own: 'entries',
+      cache,
+      resource: isOurs ? this.resourcesByKeyName.get(resource as string) : undefined,
+    })
+  }
+
+  /** The first rule with that pattern, since its keys are counted by the rule's identity. */
+  private knownRule(rule: KeyRule): KeyRule | undefined {
+    const { knownRules } = this
+    if (!knownRules.has(rule.pattern) && knownRules.size < MAX_KNOWN_PATTERNS)
+      knownRules.set(rule.pattern, rule)
+    return knownRules.get(rule.pattern)
   }
 }

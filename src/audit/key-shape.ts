@@ -39,8 +39,9 @@ function maskField(field: string): string {
 const plainFields = new Set<string>()
 
 function shapeOfField(field: string, position: number): string {
-  // A first field such as `s3` or `k8s` is a name.
-  if (plainFields.has(field) || (position === 0 && /^[g-z]\d[a-z]?$/.test(field))) return field
+  // A first field such as `s3`, `i18n` or `b2b` is a name.
+  if (plainFields.has(field) || (position === 0 && /^(?:[g-z]\d\d?[a-z]?|[a-z]2[a-z]|2fa)$/.test(field)))
+    return field
   const shape = joinWildcards(maskField(field))
   if (shape === field) {
     if (plainFields.size >= 1024) plainFields.clear()

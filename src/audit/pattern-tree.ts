@@ -1,10 +1,11 @@
 import { joinWildcards, shapeOf } from './key-shape.js'
 import { KeyStats } from './key-stats.js'
-import { namesLocks, namesSecrets, namesSessions } from './key-words.js'
+import { endsInOwner, isCommon, namesSecrets } from './key-words.js'
 
 /** A position with more different names than this holds a variable, such as a user's name. */
 const MAX_NAMES = 256
-const MAX_NAMES_KEPT = 64
+/** Names that an id follows, as in `invoice:*`, are likelier to be prefixes, and have more room. */
+const MAX_PREFIXES = 1024
 /** Past this, a key that needs a new node is counted under what it shares with the others, then `*`. */
 const MAX_NODES = 4000
 const MAX_DEPTH = 10
@@ -12,16 +13,21 @@ const MAX_DEPTH = 10
 const FEW_KEYS = 10
 /** After a word such as `token`, a name is shown only if this many keys share it. */
 const NO_SECRET_KEYS = 20
+/** So many first names with one key each are values. */
+const MANY_SINGLES = 30
 
 /** A step is a name with the separator after it, such as `user:`. The last step of a key has none. */
 const STEPS = /[^:|/#]*[:|/#]|[^:|/#]+/g
 const WEAK_STEPS = /[^-_. ]*[-_. ]|[^-_. ]+/g
 
+const separatorOf = (step: string) => /[-:|/#_. ]$/.exec(step)?.[0] ?? ''
+const isId = (step: string | undefined) => step !== undefined && /^\{?\*/.test(step)
+
 class Node {
   stats: KeyStats | undefined = undefined
   readonly children = new Map<string, Node>()
-  /** The separators before which every new name counts as `*`. */
-  variableBefore: string[] = []
+  /** The separators before which a new name counts as `*`, unless it looks like a prefix. */
+  readonly variableBefore = new Set<string>()
 
   keys(): number {
     let keys = this.stats?.keys ?? 0
@@ -30,31 +36,60 @@ class Node {
   }
 }
 
-const separatorOf = (step: string) => /[-:|/#_. ]$/.exec(step)?.[0] ?? ''
+interface Name {
+  step: string
+  node: Node
+  keys: number
+  /** An id follows it, or is a part of it. */
+  hasId: boolean
+}
 
 function stepsOf(shape: string): string[] {
   const steps = shape.match(/[:|/#]/.test(shape) ? STEPS : WEAK_STEPS) ?? []
   return steps.length > MAX_DEPTH ? [...steps.slice(0, MAX_DEPTH - 1), '*'] : steps
 }
 
-/** A node's named children, by their separator. */
-function namesBySeparator(node: Node): Map<string, { step: string; keys: number }[]> {
-  const groups = new Map<string, { step: string; keys: number }[]>()
-  for (const [step, child] of node.children) {
-    const separator = separatorOf(step)
-    if (step === `*${separator}`) continue
-    if (!groups.has(separator)) groups.set(separator, [])
-    groups.get(separator)?.push({ step, keys: child.keys() })
-  }
-  return groups
+/** A node's children, apart from the wildcards. The largest comes first. */
+function namesUnder({ children }: Node): Name[] {
+  return [...children]
+    .filter(([step]) => step !== `*${separatorOf(step)}`)
+    .map(([step, node]) => {
+      const hasId = step.includes('*') || [...node.children.keys()].some(isId)
+      return { step, node, keys: node.keys(), hasId }
+    })
+    .sort((a, b) => b.keys - a.keys)
 }
 
-/** The step, with whatever follows a word such as `token` in it hidden. */
-function hideAfterSecretWord(step: string): string {
+/** The step, with whatever follows a word such as `token` or `user` in it hidden. */
+function hideWithin(step: string, showsNames: boolean): string {
   for (const { index } of step.slice(0, -1).matchAll(/[-_.= ]/g)) {
-    if (namesSecrets(step.slice(0, index))) return `${step.slice(0, index + 1)}*${separatorOf(step)}`
+    const [before, after] = [step.slice(0, index + 1), step.slice(index + 1)]
+    const isName = !showsNames && endsInOwner(before) && /\p{L}/u.test(after) && !isCommon(after)
+    if (isName || namesSecrets(before)) return `${before}*${separatorOf(step)}`
   }
   return step
+}
+
+/** Which of a key's first names are values, as in `ann:cart` and `bob:cart`. The others are prefixes. */
+function firstValues(names: Name[]): (name: Name) => boolean {
+  const rare = names.filter(({ keys, step }) => keys < FEW_KEYS && !isCommon(step))
+  const singles = rare.filter(({ keys }) => keys === 1).length
+  const namesBefore = new Map<string, number>()
+  for (const { node } of rare) {
+    for (const next of node.children.keys()) namesBefore.set(next, (namesBefore.get(next) ?? 0) + 1)
+  }
+  return ({ node, keys, hasId }) =>
+    keys < FEW_KEYS &&
+    ((keys === 1 && singles >= MANY_SINGLES) ||
+      (!hasId &&
+        (node.children.size === 0 ||
+          [...node.children.keys()].some((next) => (namesBefore.get(next) ?? 0) > 1))))
+}
+
+/** Further on in a key, a name is a value unless many keys share it, or a few with ids of their own. */
+function isLaterValue({ step, keys, hasId }: Name, prefix: string): boolean {
+  if (!step.includes('*') && (endsInOwner(prefix) || /^\p{Lu}{5}/u.test(step))) return true
+  return keys < (hasId && !prefix.includes('*') ? 2 : FEW_KEYS)
 }
 
 function addTo(patterns: Map<string, KeyStats>, pattern: string, stats: KeyStats): void {
@@ -63,13 +98,15 @@ function addTo(patterns: Map<string, KeyStats>, pattern: string, stats: KeyStats
   else patterns.set(pattern, stats)
 }
 
-/** Among many ids, a few look like words by chance. They go back to the pattern that they strayed from. */
+/** Among many ids, a few have a part that looks like a word by chance. They go back to their pattern. */
 function absorbStrays(patterns: Map<string, KeyStats>): void {
   for (const [pattern, stats] of patterns) {
     if (stats.keys >= FEW_KEYS) continue
     const fields = pattern.split(':')
     const home = fields
-      .map((_, i) => (i === 0 ? undefined : patterns.get(fields.with(i, '*').join(':'))))
+      .map((field, i) =>
+        i > 0 && field.includes('*') ? patterns.get(fields.with(i, '*').join(':')) : undefined,
+      )
       .find((general) => general !== undefined && general.keys >= 20 * stats.keys)
     if (home === undefined) continue
     home.absorb(stats)
@@ -82,6 +119,9 @@ export class PatternTree {
   private readonly root = new Node()
   private nodes = 0
   private readonly recentShapes = new Map<string, KeyStats>()
+
+  /** With `showsNames`, a word is hidden only if it is one of very many, or may be a secret. */
+  constructor(private readonly showsNames = false) {}
 
   /** Where a key is counted. Valid until the next call, which may merge patterns. */
   statsFor(key: string): KeyStats {
@@ -101,7 +141,7 @@ export class PatternTree {
     const patterns = new Map<string, KeyStats>()
     const visit = (node: Node, prefix: string) => {
       if (node.stats?.keys) addTo(patterns, joinWildcards(prefix), node.stats)
-      this.generalize(node, prefix)
+      this.hideValues(node, prefix)
       for (const [step, child] of node.children) visit(child, prefix + step)
     }
     visit(this.root, '')
@@ -112,7 +152,7 @@ export class PatternTree {
   private descend(steps: string[]): Node {
     let node = this.root
     for (const [depth, name] of steps.entries()) {
-      const step = node.children.has(name) ? name : this.admit(node, name)
+      const step = node.children.has(name) ? name : this.admit(node, name, steps[depth + 1])
       // The first steps have room of their own, so that one sprawling family cannot hide the others.
       const isFull = this.nodes >= (depth < 2 ? 1.5 * MAX_NODES : MAX_NODES)
       if (isFull && !node.children.has(step)) return this.child(node, '*')
@@ -122,40 +162,46 @@ export class PatternTree {
   }
 
   /** The step under which a name that is new at this position goes. */
-  private admit(node: Node, step: string): string {
+  private admit(node: Node, step: string, next: string | undefined): string {
     const separator = separatorOf(step)
-    if (!node.variableBefore.includes(separator) && node.children.size >= MAX_NAMES) this.makeRoom(node)
-    if (!node.variableBefore.includes(separator)) return step
-    const isVital =
-      node === this.root && node.children.size < MAX_NAMES && /^[a-z]*(lock|sess)[a-z]*:$/.test(step)
-    return isVital && (namesLocks(step) || namesSessions(step)) ? step : `*${separator}`
+    const isOpen = !node.variableBefore.has(separator)
+    if (isOpen && node.children.size < MAX_NAMES) return step
+    if ((isId(next) && node === this.root) || isCommon(step)) {
+      if (node.children.size >= MAX_PREFIXES) this.keepLargest(node, namesUnder(node), MAX_PREFIXES / 2)
+      return step
+    }
+    if (isOpen) {
+      node.variableBefore.add(separator)
+      const isRival = (name: Name) =>
+        separatorOf(name.step) === separator && !(name.hasId && node === this.root) && !isCommon(name.step)
+      this.keepLargest(node, namesUnder(node).filter(isRival), MAX_NAMES / 4)
+    }
+    return `*${separator}`
   }
 
-  private makeRoom(node: Node): void {
-    const [[separator, names] = ['', []]] = [...namesBySeparator(node)].sort(
-      (a, b) => b[1].length - a[1].length,
-    )
-    names.sort((a, b) => b.keys - a.keys)
+  private keepLargest(node: Node, names: Name[], count: number): void {
     for (const [rank, { step, keys }] of names.entries()) {
-      if (rank >= MAX_NAMES_KEPT || keys < FEW_KEYS / 2) this.rename(node, step, `*${separator}`)
+      const isKept =
+        rank < count && (keys >= FEW_KEYS / 2 || (keys > 1 && node === this.root) || isCommon(step))
+      if (!isKept) this.rename(node, step, `*${separatorOf(step)}`)
     }
-    if (!node.variableBefore.includes(separator)) node.variableBefore.push(separator)
     this.recentShapes.clear()
   }
 
   /** With all keys counted: hides the names that look like values, and those that could be secrets. */
-  private generalize(node: Node, prefix: string): void {
+  private hideValues(node: Node, prefix: string): void {
+    const names = namesUnder(node)
     const followsSecretWord = namesSecrets(prefix)
-    for (const [separator, names] of namesBySeparator(node)) {
-      const rare = names.filter(({ keys }) => keys < FEW_KEYS)
-      const single = rare.filter(({ keys }) => keys === 1)
-      const areValues = node === this.root ? rare.length >= 30 : rare.length >= 10 || single.length >= 4
-      for (const { step, keys } of names) {
-        if (keys >= NO_SECRET_KEYS) continue
-        const isPassphrase = keys < FEW_KEYS && /\p{L}{20}/u.test(step)
-        const isHidden = followsSecretWord || isPassphrase || (areValues && keys < FEW_KEYS)
-        this.rename(node, step, isHidden ? `*${separator}` : hideAfterSecretWord(step))
-      }
+    const isFirst = !/[\p{L}*]/u.test(prefix)
+    const isValue = isFirst ? firstValues(names) : (name: Name) => isLaterValue(name, prefix)
+    for (const name of names) {
+      const { step, keys } = name
+      const isRare = keys < NO_SECRET_KEYS
+      const maybeSecret = (isRare && followsSecretWord) || (keys < FEW_KEYS && /\p{L}{20}/u.test(step))
+      const isPlain = this.showsNames || isCommon(step)
+      const isHidden = maybeSecret || (!isPlain && isValue(name))
+      if (isHidden) this.rename(node, step, `*${separatorOf(step)}`)
+      else if (isRare) this.rename(node, step, hideWithin(step, this.showsNames))
     }
   }
 

@@ -5,6 +5,9 @@ import type { Finding } from './result.js'
 
 const inSeconds = (ms: number) => formatDuration(Math.ceil(ms / 1000) * 1000)
 
+const IF_DURABLE =
+  'If these keys are the only copy of their data, as jobs are, do not expire them: list the pattern under "permanent" in a policy file.'
+
 export function withoutTtl({ pattern, stats, isPermanent }: Group): Finding[] {
   if (isPermanent || stats.withoutTtl === 0) return []
   const isPartial = stats.withoutTtl < stats.keys
@@ -16,9 +19,11 @@ export function withoutTtl({ pattern, stats, isPermanent }: Group): Finding[] {
       message: isPartial
         ? 'These keys never expire, though others of the pattern do.'
         : 'These keys never expire, so nothing bounds their age or their memory.',
-      fix: isPartial
-        ? 'Look for a plain SET, which clears the TTL, or an INCR or HSET that creates the key anew. Set the expiry in the same command or transaction.'
-        : 'Set the expiry in the command that writes the key (SET … EX). If they are meant to stay, list the pattern under "permanent" in a policy file.',
+      fix: `${IF_DURABLE} ${
+        isPartial
+          ? 'Otherwise look for a plain SET, which clears the TTL, or an INCR or HSET that creates the key anew. Set the expiry in the same command or transaction.'
+          : 'Otherwise set the expiry in the command that writes the key (SET … EX).'
+      }`,
     },
   ]
 }

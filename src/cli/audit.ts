@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs'
 import { type Command, Option } from 'commander'
+import { OptionError } from '../errors.js'
 import { auditText } from '../report/audit.js'
 import { jsonText, plural } from '../report/terminal.js'
 import { parseLifetime } from '../time/duration.js'
@@ -8,6 +9,9 @@ import { checkPagePath, optional, parseCount } from './flags.js'
 
 interface Flags extends ConnectionFlags {
   policy?: string
+  namespace?: string
+  keyPrefix?: string
+  showNames?: boolean
   html?: string
   json?: boolean
   watch?: string
@@ -28,7 +32,14 @@ Exit status: 0 no findings, 1 findings, 2 wrong use or no connection.`
 
 async function run(url: string, flags: Flags): Promise<void> {
   const endpoint = endpointOf(url, flags)
+  const { namespace, keyPrefix } = flags
+  if (flags.policy === undefined && (namespace ?? keyPrefix) !== undefined) {
+    throw new OptionError('--namespace and --key-prefix say which cache a policy is for. Add --policy FILE.')
+  }
   const options = {
+    namespace,
+    keyPrefix,
+    showsNames: flags.showNames,
     keysPerSecond: flags.throttle ? parseCount('--rate', flags.rate) : Infinity,
     timeoutMs: parseLifetime('--timeout', flags.timeout),
     watchMs: optional('--watch', flags.watch, parseLifetime),
@@ -60,6 +71,9 @@ export function addAuditCommand(program: Command): void {
     .description('Find missing, mistaken and bunched TTLs in a running Redis or Valkey.')
     .argument('<url>', URL_ARGUMENT)
     .option('--policy <file>', 'check TTLs against the budgets in this YAML or JSON file')
+    .option('--namespace <name>', 'which cache the policy is for, on a server with several')
+    .option('--key-prefix <text>', "that cache's keyPrefix, if another has the same namespace")
+    .option('--show-names', "show rare words in patterns, though they may be people's names or codes")
     .option('--watch <duration>', 'after the scan, watch this long for TTLs that keep being extended')
     .option('--html <file>', 'also write a page with the expiry forecast')
     .option('--json', 'print JSON')

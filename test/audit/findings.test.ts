@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest'
 import { Expiry } from '../../src/audit/watch.js'
 import {
   between,
+  brief,
   DAY,
   type Entry,
   examine,
@@ -25,13 +26,13 @@ describe.each(Object.entries(STYLES))('keys with %s', (_, [key, pattern]) => {
     const { found } = examine([
       ...keys('product', 1500, steady(HOUR)),
       ...keys('review', 1000, jittered(10 * MINUTE)),
-      ...keys('basket', 200, (i) => (i < 7 ? -1 : between(1, DAY))),
+      ...keys('bundle', 200, (i) => (i < 7 ? -1 : between(1, DAY))),
       ...keys('price', 800, () => 20 * MINUTE + between(0, 500)),
       ...keys('quote', 100, (i) => (i < 9 ? 45_000 * SECOND : between(30_000, 45_000))),
     ])
     const at = (name: string) => pattern.replace('FAMILY', name)
     expect(found).toEqual([
-      `no-ttl ${at('basket')} 7`,
+      `no-ttl ${at('bundle')} 7`,
       `unit-mistake ${at('quote')} 9`,
       `expiry-cliff ${at('price')} 800`,
     ])
@@ -163,6 +164,37 @@ test('our own entries make a cliff only where the policy turns jitter off', () =
   const policy = { resources: { item: { maxStaleness: '1h', jitter: 'off' } } }
   expect(examine(entries).found).toEqual([])
   expect(examine(entries, { policy }).found).toEqual(['expiry-cliff sb:shop:{*}:item:* 600'])
+})
+
+describe('the keys of job queues', () => {
+  const jobs = (prefix: string): Entry[] => [
+    ...family(`${prefix}:mail`, 30, () => -1),
+    ...['meta', 'id', 'wait', 'events'].map((part): Entry => [`${prefix}:mail:${part}`, -1]),
+    [`${prefix}:mail:7:lock`, 30_000],
+  ]
+
+  test.each([
+    jobs('bull'),
+    jobs('{bull}'),
+    jobs('shop:bull'),
+    jobs('bq'),
+    jobs('rq'),
+    ['queues', 'queue:default', 'schedule', 'retry', 'stat:processed'].map((key): Entry => [key, -1]),
+    ['celery', '_kombu.binding.celery', 'unacked_index'].map((key): Entry => [key, -1]),
+  ])('need no TTL (%j)', (...entries) => {
+    expect(examine(entries).found).toEqual([])
+  })
+
+  test('must not be evicted', () => {
+    const primaries = [{ policy: 'allkeys-lru', maxBytes: 100, usedBytes: 10, keys: 35, keysWithTtl: 1 }]
+    expect(examine(jobs('bull'), { primaries }).found).toEqual(['eviction-policy bull:* 35'])
+  })
+
+  test('under an unknown prefix, are first offered a place under "permanent"', () => {
+    const { findings } = examine([...jobs('work'), ['work:mail:31', HOUR], ['bulldog:1', -1]])
+    expect(brief(findings)).toEqual(expect.arrayContaining(['no-ttl work:mail:* 30', 'no-ttl bulldog:* 1']))
+    for (const { fix } of findings) expect(fix).toMatch(/^If .* do not expire them.*"permanent"/)
+  })
 })
 
 describe('the eviction policy', () => {

@@ -3,8 +3,8 @@ import { describe, expect, test } from 'vitest'
 import { PatternTree } from '../../src/audit/pattern-tree.js'
 import { base62, base64url, between, hex, letters, STYLES, times, uuid, word } from './keyspaces.js'
 
-function group(keys: string[]) {
-  const tree = new PatternTree()
+function group(keys: string[], showsNames = false) {
+  const tree = new PatternTree(showsNames)
   for (const key of keys) tree.statsFor(key).add(-1)
   return Object.fromEntries([...tree.finish()].map(([pattern, stats]) => [pattern, stats.keys]))
 }
@@ -30,6 +30,58 @@ test('a few fixed names stay as they are', () => {
     's3:buckets': 1,
     '': 1,
   })
+})
+
+const NAMES = ['alice', 'bob', 'Carol', 'SPRINGVIP', 'józef']
+
+test.each([
+  'NAME',
+  'NAME:cart',
+  '{NAME}:cart',
+  'coupon:NAME',
+  'coupon-NAME',
+  'cache:NAME',
+  'cache:user_NAME',
+  'user:NAME:cart',
+  'user:NAME:post:ID',
+  'inbox:NAME:ID',
+  'likes:ID:NAME',
+  '/users/NAME/orders/ID',
+])('the names in %s are hidden, unless they are asked for', (scheme) => {
+  const counts = /^(user|inbox|\/)/.test(scheme) ? [1, 3, 50] : [1, 3]
+  for (const count of scheme.includes('ID') ? counts : [1]) {
+    for (const names of [NAMES, NAMES.slice(2, 4), ...(/^.?NAME.?:/.test(scheme) ? [] : [['alice']])]) {
+      const keys = names.flatMap((name) =>
+        times(count, (i) => scheme.replace('NAME', name).replace('ID', `${i}`)),
+      )
+      const shown = (showsNames) =>
+        names.filter((name) => Object.keys(group(keys, showsNames)).join().includes(name))
+      expect(shown(false)).toEqual([])
+      expect(shown(true)).toEqual(names)
+    }
+  }
+})
+
+test.each([
+  ['many of them', 300, () => []],
+  ['beside a large one', 40, () => times(500, (i) => `${word()}:${i}`)],
+  ['after thousands of names', 40, () => times(3000, () => `${word()}:feed`)],
+  ['after thousands of names with ids', 1, () => times(3000, () => `${word()}:1`)],
+])('small groups keep their prefixes: %s', (_, count, others) => {
+  const prefixes = [...times(count, word), 'i18n', 'b2b']
+  const patterns = group([...others(), ...times(3, (i) => prefixes.map((prefix) => `${prefix}:${i}`)).flat()])
+  expect(prefixes.filter((prefix) => patterns[`${prefix}:*`] !== 3)).toEqual([])
+})
+
+test('small groups under one prefix stay apart, also beside a wider pattern', () => {
+  const families = times(15, word)
+  const keys = [
+    ...times(3, (i) => families.map((family) => `app:${family}:${i}`)).flat(),
+    ...times(99, (i) => `app:${i}:1`),
+  ]
+  expect(Object.keys(group(keys)).sort()).toEqual(
+    ['app:*:*', ...families.map((family) => `app:${family}:*`)].sort(),
+  )
 })
 
 test('a hundred families under one prefix stay apart', () => {

@@ -46,8 +46,8 @@ export const STYLES: Record<string, [key: (family: string, i: number) => string,
 }
 
 /** Audits entries as a scan would give them: in no order. */
-export function examine(entries: Entry[], { policy = undefined as any, primaries = [] as any[] } = {}) {
-  const census = new Census(policy)
+export function examine(entries: Entry[], { primaries = [], ...application }: any = {}) {
+  const census = new Census(application)
   const shuffled = entries.map((entry) => ({ entry, place: random() })).sort((a, b) => a.place - b.place)
   for (const { entry } of shuffled) census.add(...entry, 0)
   const { findings, patterns } = judge(census, { startedAtMs: NOW_MS, primaries })

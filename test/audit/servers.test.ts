@@ -134,6 +134,33 @@ test.each(['server', 'cluster'])('our own cache and patterns give no finding on 
   expect(stricter.findings).toMatchObject([{ rule: 'over-budget', pattern: 'sb:shop:{*}:product:*' }])
 })
 
+test('on a shared server, the policy holds for one cache only', async () => {
+  for (const [keyPrefix, namespace, maxStaleness] of [
+    ['', 'shop', '2m'],
+    ['', 'blog', '1h'],
+    ['staging:', 'shop', '1h'],
+  ] as const) {
+    const store = redisStore(server.url, { timeout: '20s', ...(keyPrefix && { keyPrefix }) })
+    const cache = createCache({ store, namespace })
+    await cache.resource('product', { maxStaleness, load: (id: number) => id }).set(1, 1)
+    await cache.close().then(() => store.close())
+  }
+  const policy = { resources: { product: { maxStaleness: '1m' } } }
+  const unsure = await run(server.url, { policy })
+  expect(unsure).toMatchObject({ findings: [], skipped: [{ rule: 'over-budget' }] })
+  expect(unsure.skipped[0]!.reason).toContain("--namespace shop --key-prefix '', or")
+
+  const file = join(folder, 'shared.json')
+  writeFileSync(file, JSON.stringify(policy))
+  const flags = ['--policy', file, '--namespace', 'shop', '--key-prefix', '', '--json', '--timeout', '20s']
+  const { findings, skipped } = JSON.parse((await stalebound(['audit', server.url, ...flags])).stdout)
+  expect([brief(findings), skipped]).toEqual([['over-budget sb:shop:{*}:product:* 1'], []])
+  expect(brief((await run(server.url, { policy, namespace: 'blog' })).findings)).toEqual([
+    'over-budget sb:blog:{*}:product:* 1',
+  ])
+  expect((await run(server.url, { policy, namespace: 'shpo' })).passed).not.toContain('over-budget')
+}, 60_000)
+
 test('--watch finds the TTLs that keep being extended, except those meant to slide', async () => {
   await Promise.all(times(200, (i) => admin.set(`page:${i}`, 'x', 'PX', between(HOUR, 2 * HOUR))))
   const sliding = ['page:7', 'session:abc123', 'heartbeat:1']
@@ -228,6 +255,7 @@ describe('the command', { timeout: 120_000 }, () => {
     const { status, stdout, stderr } = await stalebound([
       'audit',
       await userWith('%R~* +@all'),
+      '--show-names',
       '--html',
       file,
       ...patient,
