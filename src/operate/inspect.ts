@@ -1,5 +1,6 @@
 import type { DeclaredTerms } from '../backends/overview.js'
 import { keyText } from '../cache/keys.js'
+import { decodeValue } from '../values/serializer.js'
 import { readBypasses } from './bypass.js'
 import { byInterest, type EntryState, readEntry } from './entry.js'
 import { keysMeantBy } from './typed-key.js'
@@ -22,10 +23,15 @@ export interface Listing {
   readonly resources: Record<string, Partial<DeclaredTerms> & { readonly bypassedMs: number }>
 }
 
-/** A value that is not plain JSON stays as it is stored, since only the application has its classes. */
+function asJson(_name: string, part: unknown): unknown {
+  if (part instanceof Map || part instanceof Set) return [...part]
+  return typeof part === 'bigint' ? String(part) : part
+}
+
+/** As near as JSON comes. A value with a cycle, or with classes that only the application has, stays as it is stored. */
 function shownValue(text: string): unknown {
   try {
-    return JSON.parse(text)
+    return JSON.parse(JSON.stringify(decodeValue(text), asJson) ?? 'null')
   } catch {
     return text
   }
