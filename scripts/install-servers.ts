@@ -48,10 +48,17 @@ const PROGRAMS = {
     packages: 'lua5.4 libreadline8 libtinfo6 libc6',
     version: /Lua 5\.4/,
   },
+  promtool: {
+    title: 'promtool',
+    suite: 'trixie',
+    name: 'promtool',
+    packages: 'promtool libc6',
+    version: /promtool/,
+  },
 } as const satisfies Record<string, Program>
 
 export type Flavor = keyof typeof PROGRAMS
-/** The servers that every suite runs on. The other programs are for the tests of hosts. */
+/** The servers that every suite runs on. The other programs are for the tests of hosts and alerts. */
 export const allFlavors: Flavor[] = ['redis8', 'valkey8', 'redis7']
 
 async function fromDebian(flavor: Flavor): Promise<string[]> {

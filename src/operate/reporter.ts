@@ -45,7 +45,7 @@ export class Reporter implements Observer {
   private readonly id = crypto.randomUUID()
   /** By resource, as of the last report. */
   private readonly reported = new Map<string, Counts | undefined>()
-  private reportedAt = -Infinity
+  private reportedAt: number | undefined = undefined
   private timer: Timer | undefined = undefined
   /** Whether the next request must plan a report. */
   private needsPlan = true
@@ -61,7 +61,7 @@ export class Reporter implements Observer {
     if (!this.needsPlan) return
     this.needsPlan = false
     this.hasNews = true
-    this.plan(this.reportedAt + SHORTEST_PERIOD_MS - steadyNow())
+    this.plan(this.reportedAt === undefined ? 0 : this.reportedAt + SHORTEST_PERIOD_MS - steadyNow())
   }
 
   declared(resource: string): void {
@@ -103,7 +103,7 @@ export class Reporter implements Observer {
       format: BOARD_FORMAT,
       host: hostname(),
       pid: process.pid,
-      periodMs: Math.round(Math.max(SHORTEST_PERIOD_MS, Math.min(now - this.reportedAt, REPORT_EVERY_MS))),
+      periodMs: Math.round(Math.max(SHORTEST_PERIOD_MS, now - (this.reportedAt ?? now))),
       resources: resources
         .filter(({ total }) => workIn(total) > 0)
         .sort((a, b) => workIn(b.recent) - workIn(a.recent))

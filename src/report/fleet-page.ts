@@ -72,9 +72,20 @@ function charts({ resources }: Fleet) {
     html`<section><h2>${title}</h2>${legend(key)}${barChart(title, bars(bar))}</section>`
   return (
     read.length > 0 &&
-    html`<div style="display:flex;flex-wrap:wrap;gap:0 64px">${section('Where reads were answered', TIERS, tierBar)}
+    html`<div class="beside">${section('Where reads were answered', TIERS, tierBar)}
 ${section('The oldest age served', AGES, ageBar)}</div>
 ${read.length > RESOURCES_CHARTED && html`<p class="soft">The charts show the ${RESOURCES_CHARTED} busiest resources.</p>`}`
+  )
+}
+
+/** A table of this many columns would hide most of them on a phone, and these wrap. */
+function resourceCards(fleet: Fleet) {
+  const { columns, rows } = fleetTable(fleet)
+  const figure = (cell: string, i: number) =>
+    html`<div><dt class="soft">${columns[i + 1]?.title}</dt><dd>${cell}</dd></div>`
+  return rows.map(
+    ([name = '', ...cells]) =>
+      html`<h3>${printable(name)}</h3><dl class="figures">${cells.map(figure)}</dl>\n`,
   )
 }
 
@@ -93,12 +104,12 @@ export function fleetPage(fleet: Fleet): string {
   const notes = remarks(fleet).map((remark) => html`<li><strong>${remark}</strong></li>`)
   return page(
     `The cache ${printable(fleet.namespace)}`,
-    html`<p>${headline(fleet)} <span class="soft">Read at ${fleet.readAt.slice(0, 19).replace('T', ' ')} UTC.</span></p>
+    html`<p>${headline(fleet)}</p><p class="soft">Read at ${fleet.readAt.slice(0, 19).replace('T', ' ')} UTC.</p>
 ${notes.length > 0 && html`<ul>${notes}</ul>`}
 ${charts(fleet)}
 <h2>Resources</h2>
-<p class="soft">From each instance's latest report, which covers up to 10 seconds. Near and Redis are the shares of reads that each answered.</p>
-${htmlTable(fleetTable(fleet))}
+<p class="soft">From each instance's latest report, which covers about 10 seconds. Near and Redis are the shares of reads that each answered.</p>
+${resourceCards(fleet)}
 ${fleet.instances > 0 && html`<h2>Instances</h2>${instanceTable(fleet)}`}`,
   )
 }

@@ -77,6 +77,10 @@ th { color: var(--soft); font-weight: 600 }
 pre, code { font: 13.5px/1.5 ui-monospace, monospace }
 pre { background: var(--tint); border: 1px solid var(--line); border-radius: 6px; padding: 12px; overflow-x: auto }
 main svg { --plot-background: var(--paper) }
+.beside { display: flex; flex-wrap: wrap; gap: 0 64px }
+.figures { display: flex; flex-wrap: wrap; gap: 8px 24px; margin: -12px 0 0; padding-bottom: 14px; border-bottom: 1px solid var(--line) }
+.figures dt { font-size: 13px }
+.figures dd { margin: 0 }
 .legend { display: flex; flex-wrap: wrap; gap: 4px 18px; font-size: 13px }
 .legend i { display: inline-block; width: 11px; height: 11px; margin-right: 6px; border-radius: 2px }
 `)
