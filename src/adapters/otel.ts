@@ -4,6 +4,7 @@ import {
   type Meter,
   type MeterProvider,
   metrics,
+  type ObservableCallback,
   SpanStatusCode,
   type Tracer,
   type TracerProvider,
@@ -36,6 +37,13 @@ const COUNTERS: Stat[] = [
   ['refreshes', '{key}', 'Loads that began in the background.', (s) => s.refreshes],
   ['evictions', '{entry}', 'Live entries pushed out for room.', (s) => s.evictions],
   ['stale.served', '{read}', 'Reads that staleIfError answered.', (s) => s.staleServed],
+  ['verified', '{read}', 'Hits that verify compared with the source.', (s) => s.verified],
+  [
+    'mismatches',
+    '{read}',
+    'Differences from the source that the promises do not allow.',
+    (s) => s.mismatches,
+  ],
 ]
 const GAUGES: Stat[] = [
   ['entries', '{entry}', 'Entries in this process.', (s) => s.entries],
@@ -46,6 +54,8 @@ const GAUGES: Stat[] = [
     'The estimated share of reads that were out of date.',
     (s) => (s.staleRatioDoubt === undefined ? s.estimatedStaleRatio : undefined),
   ],
+  ['stale.measured', '1', 'The share of verified hits that were out of date.', (s) => s.measuredStaleRatio],
+  ['proof.age', 's', "The age of the feed's latest proof.", (s) => s.proofAgeMs && s.proofAgeMs / 1000],
 ]
 const LOAD_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30]
 const AGE_SECONDS = [0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, 21_600, 86_400]
@@ -69,6 +79,24 @@ function observeStats(cache: Cache<boolean>, meter: Meter, label: Label): () => 
   const observables = all.map(({ metric }) => metric)
   meter.addBatchObservableCallback(collect, observables)
   return () => meter.removeBatchObservableCallback(collect, observables)
+}
+
+/** The SDK repeats a series' last value for ever, so a state that has ended must be set to 0. */
+function observeProofs(cache: Cache<boolean>, meter: Meter, label: Label): () => void {
+  const description = "1 for the present state of a feed's proof: proved, or the reason why there is none."
+  const gauge = meter.createObservableGauge('stalebound.proof', { unit: '{state}', description })
+  const statesSeen = new Map<string, Set<string>>()
+  const collect: ObservableCallback = (result) => {
+    for (const [resource, { proofAgeMs, noProofReason }] of Object.entries(cache.stats())) {
+      const present = proofAgeMs === undefined ? noProofReason : 'proved'
+      if (present !== undefined)
+        statesSeen.set(resource, (statesSeen.get(resource) ?? new Set(['proved'])).add(present))
+      for (const state of statesSeen.get(resource) ?? [])
+        result.observe(Number(state === present), { ...label(resource), 'stalebound.state': state })
+    }
+  }
+  gauge.addCallback(collect)
+  return () => gauge.removeCallback(collect)
 }
 
 function secondsHistogram(meter: Meter, name: string, description: string, boundaries: number[]) {
@@ -155,6 +183,7 @@ export function instrument(cache: Cache<boolean>, options: InstrumentOptions = {
   const label: Label = (resource) => ({ ...attributes, 'stalebound.resource': resource })
   return stopAll([
     observeStats(cache, meter, label),
+    observeProofs(cache, meter, label),
     sampleAges(cache, meter, label, sampleAgeEvery),
     timeLoads(cache, meter, label),
     countStoreFaults(cache, meter, attributes),

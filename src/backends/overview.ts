@@ -25,6 +25,10 @@ export interface Counts {
   readonly loadMs: number
   readonly loadErrors: number
   readonly staleServed: number
+  /** Hits that `verify` compared with the source, those that differed, and those that no promise allows to. */
+  readonly verified: number
+  readonly verifiedStale: number
+  readonly mismatches: number
 }
 
 /** One resource in one cache. */
@@ -34,4 +38,7 @@ export interface Overview {
   readonly counts: Counts
   /** The oldest age served since the last overview. */
   readonly oldestAgeMs: number
+  /** As in `stats()`. Both are undefined unless it follows a feed. */
+  readonly proofAgeMs: number | undefined
+  readonly noProofReason: string | undefined
 }

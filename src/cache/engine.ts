@@ -105,7 +105,10 @@ export class Engine {
       afterFailover,
       commitWindowMs,
       keepsCopies: nearLagMs > 0,
-      overviews: () => [...this.named].flatMap(([name, named]) => overviewOf(name, named) ?? []),
+      overviews: () =>
+        [...this.named].flatMap(([name, { terms, meter, latest }]) =>
+          terms && latest ? [overviewOf(name, terms, meter, latest.stats())] : [],
+        ),
       notify: (notice) => this.notify(notice),
       inBackground: this.inBackground,
       warn: (code, message) => this.events.warn(code, message),

@@ -2,6 +2,7 @@ import type { DeclaredTerms, Overview } from '../backends/overview.js'
 import { MAX_DURATION_MS } from '../time/duration.js'
 import type { Meter } from './meter.js'
 import type { Settings } from './settings/resource.js'
+import type { ResourceStats } from './types.js'
 
 /** Adds a declaration. One without `maxStaleness` is a worker's, and says nothing of the resource's readers. */
 export function widenTerms(terms: DeclaredTerms | undefined, settings: Settings): DeclaredTerms | undefined {
@@ -21,10 +22,32 @@ export function widenTerms(terms: DeclaredTerms | undefined, settings: Settings)
 
 export function overviewOf(
   name: string,
-  { terms, meter }: { readonly terms: DeclaredTerms | undefined; readonly meter: Meter },
-): Overview | undefined {
-  if (terms === undefined) return undefined
-  const { hits, redisHits, misses, loads, loadMs, loadErrors, staleServed } = meter
-  const counts = { hits, redisHits, misses, loads, loadMs, loadErrors, staleServed }
-  return { name, terms, counts, oldestAgeMs: meter.takeOldestAge() }
+  terms: DeclaredTerms,
+  meter: Meter,
+  {
+    hits,
+    misses,
+    loads,
+    loadErrors,
+    staleServed,
+    verified,
+    mismatches,
+    proofAgeMs,
+    noProofReason,
+  }: ResourceStats,
+): Overview {
+  const { redisHits, loadMs, staleVerifiedHits: verifiedStale } = meter
+  const counts = {
+    hits,
+    redisHits,
+    misses,
+    loads,
+    loadMs,
+    loadErrors,
+    staleServed,
+    verified,
+    verifiedStale,
+    mismatches,
+  }
+  return { name, terms, counts, oldestAgeMs: meter.takeOldestAge(), proofAgeMs, noProofReason }
 }

@@ -118,4 +118,5 @@ export async function runTop(args: string[], flags: Flags): Promise<void> {
   })
   print(fleet, flags, fleetText)
   if (html !== undefined) writeFileSync(html, (await import('../report/fleet-page.js')).fleetPage(fleet))
+  if (Object.values(fleet.resources).some(({ mismatches }) => mismatches > 0)) process.exitCode = 1
 }

@@ -39,7 +39,7 @@ Examples:
   stalebound top redis://localhost:6379 shop --json
   stalebound top redis://localhost:6379 shop --html fleet.html
 
-Active instances report every 10 s. In a terminal it runs until Ctrl-C, and otherwise prints once.${notes('0 fine')}`
+Active instances report every 10 s. In a terminal it runs until Ctrl-C, and otherwise prints once.${notes('0 fine, 1 verify has found a mismatch')}`
 
 export function addOperateCommands(program: Command): void {
   const start = (name: string, description: string) =>

@@ -1,6 +1,6 @@
 // What instances leave in Redis for the commands: the registry of resources, and their own reports. Each is a
 // board: a hash of texts, and a sorted set of the times at which those expire.
-import type { Counts, DeclaredTerms } from '../backends/overview.js'
+import type { Counts, DeclaredTerms, Overview } from '../backends/overview.js'
 import { channelOf, partitionKeys } from '../backends/redis/protocol.js'
 import type { RedisLink } from '../redis/link.js'
 import { luaScript } from '../redis/script.js'
@@ -18,12 +18,10 @@ export interface Registration extends DeclaredTerms {
 }
 
 /** One resource in a report. `recent` and `oldestAgeMs` are of the report's period. */
-export interface ResourceReport {
-  readonly name: string
+export interface ResourceReport extends Omit<Overview, 'terms' | 'counts'> {
   readonly budgetMs: number
   readonly total: Counts
   readonly recent: Counts
-  readonly oldestAgeMs: number
 }
 
 /** An instance's latest report, under an id of its own. */

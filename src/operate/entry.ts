@@ -12,11 +12,14 @@ import type { KnownResource, Visit } from './visit.js'
 /** What Redis has for one key under one `version`. Times are `null` without a value. */
 export interface EntryState {
   readonly version: string
-  /** An `invalidated` value is still in Redis, but nobody will serve it. */
-  readonly state: 'cached' | 'expired' | 'invalidated' | 'missing'
+  /** A `following` value is past its TTL, and is served while a feed proves it. Nobody serves an `invalidated` one. */
+  readonly state: 'cached' | 'following' | 'expired' | 'invalidated' | 'missing'
+  /** Since its load, whatever a feed has proved. */
   readonly ageMs: number | null
   /** Negative once it has expired. */
   readonly expiresInMs: number | null
+  /** For how much longer a feed's proof can keep it. */
+  readonly provableForMs: number | null
   readonly bytes: number | null
   readonly tags: readonly string[]
   /** It has too many tags to keep, so any `invalidateTag` drops it. */
@@ -36,6 +39,7 @@ export interface EntryState {
 const NO_VALUE = {
   ageMs: null,
   expiresInMs: null,
+  provableForMs: null,
   bytes: null,
   tags: [],
   hasEveryTag: false,
@@ -44,24 +48,31 @@ const NO_VALUE = {
   text: undefined,
 }
 
-function expiryOf(found: Found, { terms }: KnownResource): number {
+/** When it ends by its TTL, and at the latest under a proof. */
+function endsOf(found: Found, { terms }: KnownResource): [number, number] {
   const snapshot = new Snapshot(undefined, found.since)
   snapshot.expiresAt = Math.min(found.expiresAt, found.boundUntil)
   snapshot.inheritedMs = found.inheritedMs
   snapshot.windowMs = found.windowMs
   snapshot.endAt(found.endsAt)
   snapshot.applyWindow(found.changedAt, terms ?? { commitWindowMs: found.windowMs, isStrong: false })
-  return Math.max(snapshot.expiresAt, found.since)
+  const provableUntil = (found.proof?.provableTo ?? -Infinity) + (terms?.budgetMs ?? 0)
+  return [
+    Math.max(snapshot.expiresAt, found.since),
+    Math.min(provableUntil, found.boundUntil, snapshot.endsAt),
+  ]
 }
 
 function describeValue(found: Found, resource: KnownResource) {
   const { since, text, isStale, tags = [] } = found
   const now = systemClock.now()
-  const expiresInMs = Math.floor(expiryOf(found, resource) - now)
+  const [expiresInMs = 0, provableForMs = 0] = endsOf(found, resource).map((end) => Math.floor(end - now))
+  const state: EntryState['state'] = expiresInMs > 0 ? 'cached' : provableForMs > 0 ? 'following' : 'expired'
   return {
-    state: expiresInMs > 0 ? ('cached' as const) : ('expired' as const),
+    state,
     ageMs: Math.ceil(now - since),
     expiresInMs,
+    provableForMs: provableForMs > 0 ? provableForMs : null,
     bytes: Buffer.byteLength(text),
     tags: tags.filter((tag) => tag !== ANY_TAG && isUsersTag(tag)),
     hasEveryTag: tags.includes(ANY_TAG),
@@ -89,7 +100,7 @@ async function readVersion(visit: Visit, resource: KnownResource, key: TableKey,
   return { entry, otherVersions: reply.otherVersions.map(versionOfSuffix) }
 }
 
-const ORDER = ['cached', 'expired', 'invalidated', 'missing']
+const ORDER = ['cached', 'following', 'expired', 'invalidated', 'missing']
 
 /** Those that tell the most come first. */
 export function byInterest(a: EntryState, b: EntryState): number {

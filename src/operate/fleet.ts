@@ -1,4 +1,5 @@
 import type { Counts } from '../backends/overview.js'
+import { type NoProofReason, worstOf } from '../follow/feed.js'
 import { REPORT_EVERY_MS, REPORT_LIFE_MS, type ResourceReport } from './boards.js'
 import { readBypasses } from './bypass.js'
 import type { Visit } from './visit.js'
@@ -21,6 +22,10 @@ export interface Recent {
 export interface ResourceFigures extends Counts {
   readonly budgetMs: number
   readonly bypassedMs: number
+  readonly measuredStaleRatio: number | null
+  /** Of the active instance that is worst off. Both are `null` unless it follows a feed. */
+  readonly proofAgeMs: number | null
+  readonly noProofReason: string | null
   readonly recent: Recent
 }
 
@@ -54,6 +59,9 @@ const NO_COUNTS: Counts = {
   loadMs: 0,
   loadErrors: 0,
   staleServed: 0,
+  verified: 0,
+  verifiedStale: 0,
+  mismatches: 0,
 }
 
 function sum(parts: readonly Part[], which: 'total' | 'recent', weightOf = (_: Part) => 1): Counts {
@@ -68,15 +76,33 @@ const readsIn = ({ hits, misses }: Counts) => hits + misses
 const ratesOf = (parts: readonly Part[]) => sum(parts, 'recent', ({ perSecond }) => perSecond)
 const shareOf = (part: number, whole: number) => (whole > 0 ? part / whole : null)
 
+function proofOf(parts: readonly Part[]) {
+  const following = parts.filter(
+    ({ proofAgeMs, noProofReason }) => (proofAgeMs ?? noProofReason) !== undefined,
+  )
+  if (following.length === 0) return { proofAgeMs: null, noProofReason: null }
+  const active = following.filter(({ perSecond }) => perSecond > 0)
+  const { proofAgeMs, reason } = worstOf(
+    active.map(({ proofAgeMs, noProofReason }) => ({
+      proofAgeMs,
+      reason: noProofReason as NoProofReason | undefined,
+      message: undefined,
+    })),
+  )
+  return { proofAgeMs: proofAgeMs ?? null, noProofReason: reason ?? null }
+}
+
 function figuresOf(parts: readonly Part[], registeredBudgetMs: number, bypassedMs: number): ResourceFigures {
-  const [recent, rates] = [sum(parts, 'recent'), ratesOf(parts)]
+  const [total, recent, rates] = [sum(parts, 'total'), sum(parts, 'recent'), ratesOf(parts)]
   const reads = readsIn(recent)
   // During a deploy the budgets may differ, so the age is shown against that of the instance that served it.
   const [nearest] = parts.toSorted((a, b) => b.oldestAgeMs / b.budgetMs - a.oldestAgeMs / a.budgetMs)
   return {
-    ...sum(parts, 'total'),
+    ...total,
     budgetMs: nearest?.budgetMs ?? registeredBudgetMs,
     bypassedMs,
+    measuredStaleRatio: shareOf(total.verifiedStale, total.verified),
+    ...proofOf(parts),
     recent: {
       readsPerSecond: readsIn(rates),
       nearHitRatio: shareOf(recent.hits - recent.redisHits, reads),

@@ -123,6 +123,8 @@ export class Reporter implements Observer {
   private reportOn({ name, terms, counts, ...rest }: Overview): ResourceReport {
     const recent = difference(counts, this.reported.get(name))
     this.reported.set(name, counts)
-    return { name, budgetMs: terms.budgetMs, total: counts, recent, ...rest }
+    const report = { name, budgetMs: terms.budgetMs, total: counts, recent, ...rest }
+    // An instance that stops has not lost its proof.
+    return this.isClosed ? { ...report, proofAgeMs: undefined, noProofReason: undefined } : report
   }
 }

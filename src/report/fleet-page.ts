@@ -82,7 +82,7 @@ ${read.length > RESOURCES_CHARTED && html`<p class="soft">The charts show the ${
 function resourceCards(fleet: Fleet) {
   const { columns, rows } = fleetTable(fleet)
   const figure = (cell: string, i: number) =>
-    html`<div><dt class="soft">${columns[i + 1]?.title}</dt><dd>${cell}</dd></div>`
+    html`<div><dt class="soft">${columns[i + 1]?.title}</dt><dd>${printable(cell)}</dd></div>`
   return rows.map(
     ([name = '', ...cells]) =>
       html`<h3>${printable(name)}</h3><dl class="figures">${cells.map(figure)}</dl>\n`,
@@ -108,7 +108,7 @@ export function fleetPage(fleet: Fleet): string {
 ${notes.length > 0 && html`<ul>${notes}</ul>`}
 ${charts(fleet)}
 <h2>Resources</h2>
-<p class="soft">From each instance's latest report, which covers about 10 seconds. Near and Redis are the shares of reads that each answered.</p>
+<p class="soft">From each instance's latest report, which covers about 10 seconds. Near and Redis are the shares of reads that each answered. Stale is the share of hits that <code>verify</code> found to differ from the source, and Proof is the age of the feed's proof.</p>
 ${resourceCards(fleet)}
 ${fleet.instances > 0 && html`<h2>Instances</h2>${instanceTable(fleet)}`}`,
   )

@@ -32,6 +32,8 @@ const COLUMNS: [title: string, cell: (figures: ResourceFigures) => string][] = [
   ],
   ['Errors/s', ({ recent }) => formatRate(recent.errorsPerSecond)],
   ['Oldest / budget', ageOfBudget],
+  ['Stale', ({ measuredStaleRatio }) => orDash(measuredStaleRatio, formatPercent)],
+  ['Proof', ({ proofAgeMs, noProofReason }) => noProofReason ?? orDash(proofAgeMs, formatRoughDuration)],
 ]
 
 export function fleetTable({ resources }: Fleet, maxRows = Infinity): Table {
@@ -51,12 +53,16 @@ export function headline({ instances, reporters }: Fleet): string {
 
 /** What somebody on call should not overlook. */
 export function remarks({ resources }: Fleet): string[] {
-  return Object.entries(resources).flatMap(([name, { bypassedMs, budgetMs, recent }]) =>
-    [
-      bypassedMs > 0 && `is bypassed for ${formatRoughDuration(bypassedMs)} more.`,
-      (recent.oldestAgeMs ?? 0) > budgetMs &&
-        'was served past its budget, as staleIfError does while loads fail.',
-    ].flatMap((remark) => (remark ? [printable(`${name} ${remark}`)] : [])),
+  return Object.entries(resources).flatMap(
+    ([name, { bypassedMs, budgetMs, mismatches, noProofReason, recent }]) =>
+      [
+        mismatches > 0 && `was staler than promised: verify confirmed that ${plural(mismatches, 'time')}.`,
+        (noProofReason ?? 'idle') !== 'idle' &&
+          `has no proof from its feed (${noProofReason}), and so a plain TTL.`,
+        bypassedMs > 0 && `is bypassed for ${formatRoughDuration(bypassedMs)} more.`,
+        (recent.oldestAgeMs ?? 0) > budgetMs &&
+          'was served past its budget, as staleIfError does while loads fail.',
+      ].flatMap((remark) => (remark ? [printable(`${name} ${remark}`)] : [])),
   )
 }
 

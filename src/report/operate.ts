@@ -9,7 +9,8 @@ type Fact = [label: string, text: string | false | null]
 
 const STATES = {
   cached: 'cached',
-  expired: 'expired, and not yet removed',
+  following: 'past its TTL, and served while the feed proves it unchanged (see top)',
+  expired: 'expired: only staleIfError may still serve it',
   invalidated: 'invalidated: it is still in Redis, and is not served',
   missing: 'not in Redis',
 }
@@ -17,7 +18,8 @@ const STATES = {
 const quoted = (texts: readonly string[]) => texts.map((text) => JSON.stringify(text)).join(', ')
 
 function factsOf(entry: Entry, budgetMs: number | undefined): string {
-  const { version, state, ageMs, expiresInMs, bytes, tags, builtFrom, lease, fence, value } = entry
+  const { version, state, ageMs, expiresInMs, provableForMs, bytes, tags, builtFrom, lease, fence, value } =
+    entry
   const budget = budgetMs === undefined ? '' : `, of a budget of ${formatDuration(budgetMs)}`
   const expiry = formatRoughDuration(Math.abs(expiresInMs ?? 0))
   const facts: Fact[] = [
@@ -25,6 +27,7 @@ function factsOf(entry: Entry, budgetMs: number | undefined): string {
     ['State', STATES[state] + (entry.isStale ? ', with a part that staleIfError supplied' : '')],
     ['Age', ageMs !== null && formatRoughDuration(ageMs) + budget],
     ['Expiry', expiresInMs !== null && (expiresInMs > 0 ? `in ${expiry}` : `${expiry} ago`)],
+    ['Feed', provableForMs !== null && `can keep it for ${formatRoughDuration(provableForMs)} more`],
     [
       'Tags',
       ageMs !== null &&

@@ -5,7 +5,7 @@ import { purgeKey, purgeResource, purgeTags } from '../../src/operate/purge.js'
 import { pastTheLag, range } from '../cache/fleet.js'
 import { deferred } from '../cache/source.js'
 import { hasRelease, importRelease } from '../support/release.js'
-import { startCluster, startRedis } from '../support/servers.js'
+import { HOST, startCluster, startRedis } from '../support/servers.js'
 import { eventually, operatedFleet } from './support.js'
 
 const servers: any = {}
@@ -239,6 +239,48 @@ describe.concurrent('when Redis loses something', () => {
       await idle()
     }
     expect(await admin.pttl(`${head}:state`)).toBeGreaterThan(35e5)
+  })
+
+  test('a full server still takes a purge and a bypass', async (context) => {
+    const server = await startRedis()
+    const { join, source, run, started } = operatedFleet(context, server)
+    await started(Promise.resolve(server))
+    const { rows, fill } = join({}, { near: false })
+    for (const key of ['a', 'b']) await fill(key)
+    await (await server.primaries())[0].config('SET', 'maxmemory', '1')
+    for (const key of ['a', 'b']) source.change(key)
+    await run(purgeKey, 'row', 'a')
+    expect(await rows.getMany(['a', 'b'])).toEqual([2, 1])
+    await run(bypass, 'row', 60_000)
+    expect(await rows.get('b')).toBe(2)
+  })
+
+  test('while a shard is away, a key elsewhere is purged, and a purge that needs the shard fails', async (context) => {
+    const cluster = await startCluster({ args: ['--cluster-require-full-coverage', 'no'] })
+    const { join, run, started, registered } = operatedFleet(context, cluster)
+    await started(Promise.resolve(cluster))
+    const { cache, fill } = join({}, { near: false })
+    const keys = range(12).map(String)
+    for (const key of keys) await fill(key)
+    await registered()
+    await cache.close()
+    const holdsRegistry = await Promise.all(
+      cluster.nodes.map(async ({ admin }) => (await admin.keys('*:registry')).length > 0),
+    )
+    const away = cluster.nodes[holdsRegistry.indexOf(true)]
+    const lost = (await away.admin.keys('*:row:*')).map((name) => name.split(':').at(-1))
+    await away.kill()
+    const [live] = cluster.nodes.filter((node) => node !== away)
+    cluster.url = `redis://${HOST}:${live.port}`
+    expect(
+      await run(
+        purgeKey,
+        'row',
+        keys.find((key) => !lost.includes(key)),
+      ),
+    ).toMatchObject({ wasStored: true })
+    await expect(run(purgeKey, 'row', lost[0])).rejects.toMatchObject({ code: 'STORE_FAILED' })
+    await expect(run(purgeResource, 'row')).rejects.toMatchObject({ code: 'STORE_FAILED' })
   })
 
   test("inspect drops nothing where the application cannot see the server's identity", async (context) => {

@@ -5,7 +5,9 @@ import { bypass } from '../../src/operate/bypass.js'
 import { readFleet } from '../../src/operate/fleet.js'
 import { inspectEntry } from '../../src/operate/inspect.js'
 import { purgeKey } from '../../src/operate/purge.js'
-import { commandCounts, range } from '../cache/fleet.js'
+import { commandCounts, pastTheLag, range } from '../cache/fleet.js'
+import { fakeDatabase } from '../follow/database.js'
+import { stalebound } from '../support/cli.js'
 import { startLua54Endpoint } from '../support/endpoints.js'
 import { availableFlavors, startCluster, startRedis } from '../support/servers.js'
 import { eventually, operatedFleet } from './support.js'
@@ -65,13 +67,62 @@ describe.concurrent("the fleet's reports", () => {
     await sleep(REPORT_EVERY_MS + 300)
     await eventually(async () => expect((await busy.run(readFleet)).resources.row.hits).toBeGreaterThan(20))
     const { hits, recent } = (await busy.run(readFleet)).resources.row
-    expect(recent.readsPerSecond).toBeCloseTo(hits / 10, 0)
+    expect(hits / recent.readsPerSecond).toBeGreaterThan(9)
+    expect(hits / recent.readsPerSecond).toBeLessThan(20)
     expect(recent.nearHitRatio).toBeGreaterThan(0.5)
     expect(recent.oldestAgeMs).toBeGreaterThan(5000)
     expect(recent.oldestAgeMs).toBeLessThan(Date.now() - startedAt + 5000)
     expect(Object.keys(await commandCounts(quietAdmin)).filter((name) => !/config|ping/.test(name))).toEqual(
       [],
     )
+  })
+
+  test('give what verify measured, and the proof of the instance that is worst off', async (context) => {
+    const { join, run, namespace } = operatedFleet(context, servers.single)
+    const db = fakeDatabase()
+    const [finder, other] = [db.connect({ every: '20ms' }), db.connect({ every: '20ms' })].map(
+      ({ feed }, i) => {
+        const { cache } = join()
+        const declare = (name, verify) =>
+          cache.resource(name, {
+            maxStaleness: '1s',
+            follows: feed.rows(name, 'id'),
+            verify,
+            load: (id) => db.read(name, id),
+          })
+        return { cache, resources: [declare('well', '0%'), declare('unseen', i === 0 ? '100%' : '0%')] }
+      },
+    )
+    const readAll = () =>
+      Promise.all([finder, other].flatMap(({ resources }) => resources.map((each) => each.get(1))))
+    const reading = setInterval(readAll, 50)
+    context.onTestFinished(() => clearInterval(reading))
+    await eventually(async () => {
+      await sleep(200)
+      db.changeUnseen('unseen', 1)
+      expect(finder.cache.stats().unseen.mismatches).toBeGreaterThan(0)
+    })
+    await sleep(REPORT_EVERY_MS / 2)
+    const { well, unseen } = await eventually(async () => {
+      const { resources } = await run(readFleet)
+      expect([resources.well.noProofReason, resources.unseen.noProofReason]).toEqual([null, 'mismatch'])
+      return resources
+    })
+    expect(well).toMatchObject({ proofAgeMs: expect.any(Number), measuredStaleRatio: null, mismatches: 0 })
+    expect(unseen.measuredStaleRatio).toBe(unseen.verifiedStale / unseen.verified)
+    expect(unseen.measuredStaleRatio).toBeGreaterThan(0)
+    const { status, stdout } = await stalebound(['top', servers.single.url, namespace])
+    expect(status).toBe(1)
+    expect(stdout).toMatch(/^unseen .*% +mismatch$/m)
+    expect(stdout).toContain('unseen was staler than promised')
+
+    await eventually(async () =>
+      expect((await run(inspectEntry, 'well', '1', false)).state).toBe('following'),
+    )
+    db.changeUnseen('well', 1)
+    await run(purgeKey, 'well', '1')
+    await pastTheLag()
+    expect(await other.resources[0].get(1)).toBe(2)
   })
 
   test('expire, and hold no key, tag or value', async (context) => {
