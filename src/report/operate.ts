@@ -25,7 +25,10 @@ function factsOf(entry: Entry, budgetMs: number | undefined): string {
   const facts: Fact[] = [
     ['Version', version !== '' && version],
     ['State', STATES[state] + (entry.isStale ? ', with a part that staleIfError supplied' : '')],
-    ['Age', ageMs !== null && formatRoughDuration(ageMs) + budget],
+    [
+      'Age',
+      ageMs !== null && formatRoughDuration(ageMs) + (state === 'following' ? ' since its load' : budget),
+    ],
     ['Expiry', expiresInMs !== null && (expiresInMs > 0 ? `in ${expiry}` : `${expiry} ago`)],
     ['Feed', provableForMs !== null && `can keep it for ${formatRoughDuration(provableForMs)} more`],
     [

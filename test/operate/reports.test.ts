@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { MAX_POSTS, POST_SCRIPT, REPORT_EVERY_MS } from '../../src/operate/boards.js'
@@ -181,6 +182,19 @@ describe.concurrent("the fleet's reports", () => {
     await run(purgeKey, 'row', 'a')
     await eventually(async () => expect(await rows.get('a')).toBe(2))
     expect([...errors, ...warnings]).toEqual([])
+  })
+
+  test("need, like the commands, no more than the docs' ACL line grants", async (context) => {
+    const [line] = /^ACL SETUSER shop .*/m.exec(readFileSync('docs/redis.md', 'utf8'))!
+    const url = servers.single.url.replace('//', '//listed:PASSWORD@')
+    const { join, run, namespace, registered } = operatedFleet(context, { url })
+    await admin.call('acl', 'setuser', 'listed', ...line.replaceAll('shop', namespace).split(' ').slice(3))
+    await join().fill()
+    await registered()
+    expect((await run(inspectEntry, 'row', 'a', false)).state).toBe('cached')
+    await run(bypass, 'row', 60_000)
+    expect(await run(readFleet)).toMatchObject({ instances: 1 })
+    expect((await run(readFleet)).resources.row.bypassedMs).toBeGreaterThan(0)
   })
 
   test.runIf(hasLua54)('are written and read on Lua 5.4', async (context) => {
