@@ -10,7 +10,7 @@ const ON_REDIS: { title: string; work: Job['work']; peers: string[]; targets: Re
   { title: '`fixed` limiter', work: 'fixed', peers: LIMITERS, targets: { 1: 0.9, 64: 2, 96: 2, 512: 2 } },
   { title: '`sliding` limiter', work: 'sliding', peers: LIMITERS, targets: { 1: 0.9, 64: 1, 512: 1 } },
   { title: '`bucket` limiter', work: 'bucket', peers: LIMITERS, targets: { 1: 0.9, 64: 1, 512: 1 } },
-  { title: 'Lock and release', work: 'lock', peers: ['redis-semaphore'], targets: { 1: 0.9, 64: 3 } },
+  { title: 'Lock and release', work: 'lock', peers: ['redis-semaphore'], targets: { 1: 0.9, 64: 4 } },
   { title: 'Session read with slide', work: 'session', peers: ['connect-redis'], targets: { 1: 0.9, 64: 2 } },
 ]
 

@@ -97,6 +97,40 @@ describe('what is in Redis', () => {
   })
 })
 
+describe('the commands that Redis runs', () => {
+  /** Counts them for `work`, once its scripts are loaded. */
+  async function commandsOf(work) {
+    await work()
+    await admin().config('RESETSTAT')
+    await work()
+    const rows = (await admin().info('commandstats')).matchAll(/^cmdstat_(?!config|info)(\w+):calls=(\d+)/gm)
+    return Object.fromEntries([...rows].map(([, name, calls]) => [name, Number(calls)]))
+  }
+
+  test('reads and touches of different sessions share scripts, and leave the indexes as they were', async () => {
+    const { sessions } = patternsOn(await open())
+    const ids = await Promise.all(times(20, (i) => sessions.create(i, { owner: i < 10 ? 'ann' : null })))
+    const [index] = await admin().keys('*:o1:*')
+    const before = await admin().dumpBuffer(index!)
+    const mixed = () => Promise.all(ids.map((id, i) => (i % 2 ? sessions.get(id) : sessions.touch(id))))
+    expect(await commandsOf(mixed)).toEqual({ evalsha: 2, time: 2, mget: 2, pexpireat: 20, zadd: 10 })
+    expect(await admin().dumpBuffer(index!)).toEqual(before)
+
+    await admin().del(index!)
+    await mixed()
+    expect(await server.keys()).toHaveLength(10)
+  })
+
+  test('a write of a field is one, or three where the ACL lacks HSETEX', async () => {
+    const write = (store) => () => patternsOn(store).keys.hash('h').set('f', 'x', { ttl: '1h' })
+    expect(await commandsOf(write(await open()))).toEqual({ evalsha: 1, hsetex: 1 })
+    await admin().call('acl', 'setuser', 'older', 'on', '>secret', '~*', '+@all', '-hsetex')
+    const store = redisStore(`redis://older:secret@${HOST}:${server.port}`, { timeout: '20s' })
+    onTestFinished(() => store.close())
+    expect(await commandsOf(write(store))).toEqual({ evalsha: 1, hpttl: 1, hset: 1, hpexpire: 1 })
+  })
+})
+
 test.each(['url', 'ioredis', 'node-redis'])(
   '%s: a call whose reply is lost fails, and counts once',
   async (client) => {
@@ -193,6 +227,18 @@ describe('when Redis fails', () => {
       1,
       true,
     ])
+  })
+
+  test('on a full server, a release that keeps its lock fails none beside it', async () => {
+    const { locks } = patternsOn(await open())
+    const other = await locks.acquire('other')
+    onTestFinished(async () => void (await admin().config('SET', 'maxmemory', '0')))
+    const releaseBoth = async (lock) => {
+      await admin().config('SET', 'maxmemory', '1')
+      return await Promise.all([lock.release(), other.release()])
+    }
+    expect((await locks.tryWithLock('k', releaseBoth, { holdAtLeast: '1m' })).result).toEqual([true, true])
+    expect(await admin().pttl('sb-lock:jobs:{0}:l1:k')).toEqual(about(60_000))
   })
 
   test('after a script flush a call counts once, and after the loss of all data tokens still rise', async () => {

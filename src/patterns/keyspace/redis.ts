@@ -1,5 +1,6 @@
 import type { RedisLink } from '../../redis/link.js'
 import {
+  type Cells,
   type Deadline,
   type ExpireCondition,
   type Expiry,
@@ -8,14 +9,18 @@ import {
   type KeyTtl,
   notACounter,
 } from './cells.js'
-import * as scripts from './scripts.js'
+import { ALL_FIELDS, NOT_A_COUNTER, ON_FIELDS, ON_KEYS, type Verb } from './scripts.js'
 import { Sender } from './sender.js'
 
-const expiryArgs = (expiry: Expiry) => ('ms' in expiry ? [expiry.kind, String(expiry.ms)] : [expiry.kind])
 const optional = (argument: string | undefined) => (argument === undefined ? [] : [argument])
 const toText = (reply: unknown) => (typeof reply === 'string' ? reply : undefined)
 const isOne = (reply: unknown) => reply === 1
 const isOk = (reply: unknown) => reply === 'OK'
+
+function expiryArgs(expiry: Expiry | undefined): string[] {
+  if (expiry === undefined || expiry.kind === 'PERSIST') return []
+  return 'ms' in expiry ? [expiry.kind, String(expiry.ms)] : [expiry.kind]
+}
 
 function toTtl(reply: unknown): KeyTtl {
   if (reply === -2) return 'missing'
@@ -23,14 +28,50 @@ function toTtl(reply: unknown): KeyTtl {
 }
 
 function toCount(reply: unknown): number {
-  if (reply === scripts.NOT_A_COUNTER) throw notACounter()
+  if (reply === NOT_A_COUNTER) throw notACounter()
   return Number(reply)
 }
 
-export class RedisKeys implements KeyCells {
+/** The verbs, which are sent and answered alike for keys and for fields. */
+abstract class RedisCells implements Cells {
+  protected abstract send(verb: Verb, name: string, args: string[]): Promise<unknown>
+
+  get(name: string, slideMs: number | undefined): Promise<string | undefined> {
+    if (slideMs === undefined) return this.send('get', name, []).then(toText)
+    return this.send('getex', name, ['PX', String(slideMs)]).then(toText)
+  }
+
+  set(name: string, value: string, expiry: Expiry, condition: 'NX' | 'XX' | undefined): Promise<boolean> {
+    return this.send('set', name, [value, ...optional(condition), ...expiryArgs(expiry)]).then(isOk)
+  }
+
+  increment(name: string, by: number, deadline: Deadline | undefined): Promise<number> {
+    return this.send('increment', name, [String(by), ...expiryArgs(deadline)]).then(toCount)
+  }
+
+  expire(name: string, { kind, ms }: Deadline, condition: ExpireCondition | undefined): Promise<boolean> {
+    const verb = kind === 'PX' ? 'pexpire' : 'pexpireat'
+    return this.send(verb, name, [String(ms), ...optional(condition)]).then(isOne)
+  }
+
+  ttlMs(name: string): Promise<KeyTtl> {
+    return this.send('pttl', name, []).then(toTtl)
+  }
+
+  persist(name: string): Promise<boolean> {
+    return this.send('persist', name, []).then(isOne)
+  }
+
+  delete(name: string): Promise<boolean> {
+    return this.send('del', name, []).then(isOne)
+  }
+}
+
+export class RedisKeys extends RedisCells implements KeyCells {
   private readonly sender: Sender
 
   constructor(link: RedisLink) {
+    super()
     this.sender = Sender.of(link)
   }
 
@@ -38,87 +79,28 @@ export class RedisKeys implements KeyCells {
     return new RedisFields(this.sender, key)
   }
 
-  get(key: string, slideMs: number | undefined): Promise<string | undefined> {
-    if (slideMs === undefined) return this.sender.send(scripts.GET, key, []).then(toText)
-    return this.sender.send(scripts.GETEX, key, ['PX', String(slideMs)]).then(toText)
-  }
-
-  set(key: string, value: string, expiry: Expiry, condition: 'NX' | 'XX' | undefined) {
-    const args = expiry.kind === 'PERSIST' ? [value] : [value, ...expiryArgs(expiry)]
-    if (condition !== undefined) args.push(condition)
-    return this.sender.send(scripts.SET, key, args).then(isOk)
-  }
-
-  increment(key: string, by: number, deadline: Deadline | undefined): Promise<number> {
-    const args = [String(by), ...(deadline ? expiryArgs(deadline) : [])]
-    return this.sender.send(scripts.INCREMENT, key, args).then(toCount)
-  }
-
-  expire(key: string, deadline: Deadline, condition: ExpireCondition | undefined): Promise<boolean> {
-    const action = deadline.kind === 'PX' ? scripts.PEXPIRE : scripts.PEXPIREAT
-    const args = [String(deadline.ms), ...optional(condition)]
-    return this.sender.send(action, key, args).then(isOne)
-  }
-
-  ttlMs(key: string): Promise<KeyTtl> {
-    return this.sender.send(scripts.PTTL, key, []).then(toTtl)
-  }
-
-  persist(key: string): Promise<boolean> {
-    return this.sender.send(scripts.PERSIST, key, []).then(isOne)
-  }
-
-  delete(key: string): Promise<boolean> {
-    return this.sender.send(scripts.DEL, key, []).then(isOne)
+  protected send(verb: Verb, key: string, args: string[]): Promise<unknown> {
+    return this.sender.send(ON_KEYS[verb], key, args)
   }
 }
 
-class RedisFields implements FieldCells {
+class RedisFields extends RedisCells implements FieldCells {
   constructor(
     private readonly sender: Sender,
     private readonly key: string,
-  ) {}
+  ) {
+    super()
+  }
 
   async entries(): Promise<[string, string][]> {
-    const flat = (await this.send(scripts.ALL_FIELDS, [])) as string[]
-    const entries: [string, string][] = []
-    for (let i = 0; i < flat.length; i += 2) entries.push([flat[i] as string, flat[i + 1] as string])
-    return entries
+    const flat = (await this.sender.send(ALL_FIELDS, this.key, [])) as string[]
+    return Array.from({ length: flat.length / 2 }, (_, i) => [
+      flat[2 * i] as string,
+      flat[2 * i + 1] as string,
+    ])
   }
 
-  get(field: string, slideMs: number | undefined): Promise<string | undefined> {
-    if (slideMs === undefined) return this.send(scripts.HGET, [field]).then(toText)
-    return this.send(scripts.FIELD_SLIDE, [field, String(slideMs)]).then(toText)
-  }
-
-  set(field: string, value: string, expiry: Expiry, condition: 'NX' | 'XX' | undefined) {
-    const args = [field, value, condition ?? '', ...expiryArgs(expiry)]
-    return this.send(scripts.FIELD_SET, args).then(isOne)
-  }
-
-  increment(field: string, by: number, deadline: Deadline | undefined): Promise<number> {
-    const args = [field, String(by), ...(deadline ? expiryArgs(deadline) : [])]
-    return this.send(scripts.FIELD_INCREMENT, args).then(toCount)
-  }
-
-  expire(field: string, deadline: Deadline, condition: ExpireCondition | undefined) {
-    const args = [field, ...expiryArgs(deadline), ...optional(condition)]
-    return this.send(scripts.FIELD_EXPIRE, args).then(isOne)
-  }
-
-  ttlMs(field: string): Promise<KeyTtl> {
-    return this.send(scripts.FIELD_TTL, [field]).then(toTtl)
-  }
-
-  persist(field: string): Promise<boolean> {
-    return this.send(scripts.FIELD_PERSIST, [field]).then(isOne)
-  }
-
-  delete(field: string): Promise<boolean> {
-    return this.send(scripts.HDEL, [field]).then(isOne)
-  }
-
-  private send(action: scripts.Action, args: string[]): Promise<unknown> {
-    return this.sender.send(action, this.key, args)
+  protected send(verb: Verb, field: string, args: string[]): Promise<unknown> {
+    return this.sender.send(ON_FIELDS[verb], this.key, [field, ...args])
   }
 }

@@ -39,18 +39,6 @@ const plain = (command: string) =>
 
 const read = (base: Action): Action => ({ ...base, isRead: true })
 
-export const GET = read(plain('get'))
-export const GETEX = read(plain('getex'))
-export const PTTL = plain('pttl')
-export const HGET = read(plain('hget'))
-export const SET = plain('set')
-export const PEXPIRE = plain('pexpire')
-export const PEXPIREAT = plain('pexpireat')
-export const PERSIST = plain('persist')
-export const DEL = plain('del')
-export const HDEL = plain('hdel')
-export const ALL_FIELDS = read(plain('hgetall'))
-
 /** Sets `count` to `stored` plus `by`, if that is exact in a double. */
 const ADD = `
   local isWhole = stored == '0' or string.find(stored, '^%-?[1-9]%d*$')
@@ -58,21 +46,32 @@ const ADD = `
   if not count or math.abs(count) >= 2 ^ 53 then return '${NOT_A_COUNTER}' end
   count = whole(count)`
 
-export const INCREMENT = action(
-  `
+const INCREMENT = `
 local function step(key, by, kind, ms)
   local stored = redis.call('GET', key) or '0'
   ${ADD}
   if kind and redis.call('PTTL', key) < 0 then redis.call('SET', key, count, kind, ms)
   else redis.call('SET', key, count, 'KEEPTTL') end
   return count
-end`,
-)
+end`
+
+/** What each verb does to a key. */
+export const ON_KEYS = {
+  get: read(plain('get')),
+  getex: read(plain('getex')),
+  set: plain('set'),
+  increment: action(INCREMENT),
+  pexpire: plain('pexpire'),
+  pexpireat: plain('pexpireat'),
+  pttl: plain('pttl'),
+  persist: plain('persist'),
+  del: plain('del'),
+}
+
+export type Verb = keyof typeof ON_KEYS
 
 /** Reading the field's TTL first finds out, before any write, whether the server has field TTLs. */
-const onField = (body: string) =>
-  action(
-    `
+const onField = (body: string) => `
 local function expire(key, field, kind, ms, condition)
   local command = kind == 'PX' and 'HPEXPIRE' or 'HPEXPIREAT'
   if condition then return redis.call(command, key, ms, condition, 'FIELDS', '1', field)[1] end
@@ -87,40 +86,55 @@ local function step(key, field, ...)
   end
   ttl = ttl[1]
   ${body}
-end`,
-  )
+end`
 
-export const FIELD_TTL = onField('return ttl')
+const SLIDE_FIELD = onField(`local value = redis.call('HGET', key, field)
+  if value then expire(key, field, ...) end
+  return value`)
 
-export const FIELD_SLIDE = read(
-  onField(
-    `local value = redis.call('HGET', key, field)
-  if value then expire(key, field, 'PX', ...) end
-  return value`,
-  ),
-)
-
-export const FIELD_SET = onField(
-  `local value, condition, kind, ms = ...
-  if condition == (ttl == -2 and 'XX' or 'NX') then return 0 end
+/** HSETEX came with Redis 8.0, and an ACL may lack it. Asking about that costs no command, and logs no denial. */
+const SET_FIELD = `${onField(`local value, condition, kind, ms = ...
+  if condition ~= 'NX' and condition ~= 'XX' then condition, kind, ms = nil, condition, kind end
+  if condition == (ttl == -2 and 'XX' or 'NX') then return false end
   -- HSET clears the field's expiry.
   if kind == 'KEEPTTL' and ttl >= 0 then
     kind, ms = 'PXAT', whole(redis.call('HPEXPIRETIME', key, 'FIELDS', '1', field)[1])
   end
   redis.call('HSET', key, field, value)
   if ms then expire(key, field, kind, ms) end
-  return 1`,
-)
+  return 'OK'`)}
 
-export const FIELD_INCREMENT = onField(
-  `local by, kind, ms = ...
+local isKnown, isGranted = pcall(redis.acl_check_cmd, 'HSETEX', KEYS[1], 'FIELDS', '1', '', '')
+if isKnown and isGranted then
+  -- Spelled out, since gathering the options in a table costs as much as a command.
+  local function write(key, field, value, a, b, c)
+    if a == 'NX' or a == 'XX' then a = 'F' .. a end
+    if c then return redis.call('HSETEX', key, a, b, c, 'FIELDS', '1', field, value) end
+    if b then return redis.call('HSETEX', key, a, b, 'FIELDS', '1', field, value) end
+    if a then return redis.call('HSETEX', key, a, 'FIELDS', '1', field, value) end
+    return redis.call('HSETEX', key, 'FIELDS', '1', field, value)
+  end
+  step = function(...) return write(...) == 1 and 'OK' end
+end`
+
+const INCREMENT_FIELD = onField(`local by, kind, ms = ...
   local stored = redis.call('HGET', key, field) or '0'
   ${ADD}
   redis.call('HINCRBY', key, field, by)
   if kind and ttl < 0 then expire(key, field, kind, ms) end
-  return count`,
-)
+  return count`)
 
-export const FIELD_EXPIRE = onField('return expire(key, field, ...) > 0 and 1 or 0')
+/** The same for a field, whose name comes before the arguments. The answers are alike too. */
+export const ON_FIELDS: Record<Verb, Action> = {
+  get: read(plain('hget')),
+  getex: read(action(SLIDE_FIELD)),
+  set: action(SET_FIELD),
+  increment: action(INCREMENT_FIELD),
+  pexpire: action(onField("return expire(key, field, 'PX', ...) > 0 and 1 or 0")),
+  pexpireat: action(onField("return expire(key, field, 'PXAT', ...) > 0 and 1 or 0")),
+  pttl: action(onField('return ttl')),
+  persist: action(onField("return redis.call('HPERSIST', key, 'FIELDS', '1', field)[1]")),
+  del: plain('hdel'),
+}
 
-export const FIELD_PERSIST = onField("return redis.call('HPERSIST', key, 'FIELDS', '1', field)[1]")
+export const ALL_FIELDS = read(plain('hgetall'))

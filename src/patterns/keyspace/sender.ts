@@ -3,6 +3,7 @@ import { Batcher, ReplySize } from '../../redis/batcher.js'
 import type { RedisLink } from '../../redis/link.js'
 import { slotOf } from '../../redis/slot-map.js'
 import { UnsupportedError } from '../errors.js'
+import { inGroups } from '../groups.js'
 import { wrongType } from './cells.js'
 import { type Action, NO_FIELD_EXPIRY, WRONG_TYPE } from './scripts.js'
 
@@ -40,7 +41,9 @@ function noFieldExpiry(): UnsupportedError {
  */
 export class Sender {
   private static readonly byLink = new WeakMap<RedisLink, Sender>()
-  private readonly batcher = new Batcher<Step>((steps) => this.sendAll(steps))
+  private readonly batcher = new Batcher<Step>((steps) => {
+    for (const group of inGroups(steps, mayGoTogether)) this.sendTogether(group)
+  })
   private readonly replySize = new ReplySize()
   /** Undefined until the server has been asked, which takes two keys in different slots. */
   private mayBatch: boolean | undefined = undefined
@@ -73,20 +76,6 @@ export class Sender {
     void this.link.mayMixSlots([this.firstKey, key]).then((answer) => {
       this.mayBatch = answer
     })
-  }
-
-  /** Each step joins the first group that suits it and does not leave before its key's previous step. */
-  private sendAll(steps: Step[]): void {
-    const groups: Step[][] = []
-    const lastGroups = new Map<string, number>()
-    for (const step of steps) {
-      let at = lastGroups.get(step.key) ?? 0
-      while (at < groups.length && !mayGoTogether(step, groups[at]?.[0] as Step)) at++
-      if (at === groups.length) groups.push([step])
-      else groups[at]?.push(step)
-      lastGroups.set(step.key, at)
-    }
-    for (const group of groups) this.sendTogether(group)
   }
 
   private sendTogether(steps: Step[]): void {

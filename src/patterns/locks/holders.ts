@@ -15,8 +15,8 @@ export interface Holders {
   /** The fencing token, or 0 if another holds the lock, or waits for it in another process. */
   acquire(claim: Claim): Promise<number>
   /**
-   * For the first waiter of this process. Gives the fencing token if its turn has come. Otherwise it keeps
-   * its place among other processes' waiters, and gives minus the number of those that are ahead.
+   * For this process's first waiter, whose claim has the usual TTL. Gives the fencing token if its turn has come.
+   * Otherwise it keeps its place among other processes' waiters, and gives minus the number of those ahead.
    */
   takeTurn(claim: Claim, waitedMs: number): Promise<number>
   /** Gives up the place that `takeTurn` kept. */

@@ -66,7 +66,7 @@ export class HeldLock implements Lock {
     this.isReleasing = true
     this.renewalTimer?.cancel()
     try {
-      const keepMs = this.keptUntil === undefined ? 0 : this.keptUntil - this.holders.clock.now()
+      const keepMs = this.keptUntil === undefined ? 0 : Math.max(0, this.keptUntil - this.holders.clock.now())
       const wasHeld = await this.holders.release(this.claim, keepMs)
       this.end(wasHeld ? 'released' : 'lost')
       this.holders.lines.first(this.claim.key)?.wake()

@@ -5,7 +5,7 @@ import { type Duration, formatDuration, parseDuration, parseLifetime } from '../
 import { checkKey, checkPatternOptions, type PatternKey, type PatternOptions } from '../arguments.js'
 import { LockTimeoutError } from '../errors.js'
 import { memorySettings, sharedState } from '../live-table.js'
-import { randomText } from '../secrets.js'
+import { randomText } from '../random-text.js'
 import type { Claim, Holders } from './holders.js'
 import { HeldLock, type Lock } from './lock.js'
 import { MemoryHolders } from './memory.js'

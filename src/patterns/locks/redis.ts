@@ -1,13 +1,16 @@
 import type { RedisLink } from '../../redis/link.js'
-import { BatchedScript, PatternSpace, readFlag } from '../batched-script.js'
+import type { Script } from '../../redis/script.js'
 import type { MemorySettings } from '../live-table.js'
+import { PatternSpace, type Plan, readFlag } from '../space.js'
 import type { Claim, Holders } from './holders.js'
-import { ACQUIRE, EXTEND, LEAVE_LINE, RELEASE, RELEASE_LATER, TAKE_TURN } from './scripts.js'
+import { ACQUIRE, EXTEND, LEAVE_LINE, RELEASE, TAKE_TURN } from './scripts.js'
 import { WaitingLines } from './waiting.js'
 
 const POLL_MS = { least: 2, most: 64 }
+const [TOKEN, LINE, LOCK] = ['t1', 'q1:', 'l1:']
 
-const readNumber = (reply: unknown[], index: number) => Number(reply[index])
+/** A claim, and the time that its verb takes, in whole milliseconds. */
+type Step = readonly [claim: Claim, ms: number]
 
 /**
  * A free lock stands idle until the first in line asks, so that one asks the most often: four times in the
@@ -22,55 +25,39 @@ export function redisHolders(link: RedisLink, name: string, ttlMs: number, local
   link.warnUnlessNoEviction('locks')
   const space = new PatternSpace(link, 'sb-lock', name)
 
-  const lockKey = (prefix: string, key: string) => `${prefix}l1:${link.escapeKey(key)}`
-  const lineKey = (prefix: string, key: string) => `${prefix}q1:${link.escapeKey(key)}`
-
-  function addClaim({ key, owner, ttlMs }: Claim, prefix: string, keys: string[], args: string[]): void {
-    keys.push(lockKey(prefix, key))
-    args.push(owner, String(ttlMs))
+  /** Lays out the keys and arguments as scripts.ts says. Times are sent only if one is not `usualMs`. */
+  function verb<Result>(script: Script, kinds: string[], usualMs: number, read: Plan<Step, Result>['read']) {
+    const plan: Plan<Step, Result> = {
+      script,
+      request(steps, prefix) {
+        const keys: string[] = []
+        for (const kind of kinds) {
+          const start = prefix + kind
+          if (kind === TOKEN) keys.push(start)
+          else for (const [{ key }] of steps) keys.push(start + link.escapeKey(key))
+        }
+        const args = [String(usualMs)]
+        for (const [{ owner }] of steps) args.push(owner)
+        if (steps.some(([, ms]) => ms !== usualMs)) for (const [, ms] of steps) args.push(String(ms))
+        return [keys, args]
+      },
+      read,
+    }
+    return (claim: Claim, ms: number) => space.call(plan, claim.key, [claim, Math.ceil(ms)])
   }
 
-  function addBid(claim: Claim, prefix: string, keys: string[], args: string[]): void {
-    if (keys.length === 0) keys.push(`${prefix}t1`)
-    addClaim(claim, prefix, keys, args)
-    keys.push(lineKey(prefix, claim.key))
-  }
-
-  /** A plan for a script that takes one key and the owner. */
-  const byOwner = (keyOf: typeof lockKey) => ({
-    add({ key, owner }: Claim, prefix: string, keys: string[], args: string[]) {
-      keys.push(keyOf(prefix, key))
-      args.push(owner)
-    },
-    read: readFlag,
-  })
-
-  const settings = [String(ttlMs)]
-  const acquires = new BatchedScript(space, { script: ACQUIRE, settings, add: addBid, read: readNumber })
-  const turns = new BatchedScript<[Claim, number], number>(space, {
-    script: TAKE_TURN,
-    settings,
-    add([claim, waitedMs], prefix, keys, args) {
-      addBid(claim, prefix, keys, args)
-      args.push(String(Math.floor(waitedMs)))
-    },
-    read: readNumber,
-  })
-  const leavers = new BatchedScript(space, { script: LEAVE_LINE, ...byOwner(lineKey) })
-  const extensions = new BatchedScript(space, { script: EXTEND, add: addClaim, read: readFlag })
-  const releases = new BatchedScript(space, { script: RELEASE, ...byOwner(lockKey) })
-  const laterReleases = new BatchedScript(space, { script: RELEASE_LATER, add: addClaim, read: readFlag })
+  const readNumber = (reply: unknown[], index: number) => Number(reply[index])
+  const acquire = verb(ACQUIRE, [TOKEN, LINE, LOCK], ttlMs, readNumber)
+  const leaveLine = verb(LEAVE_LINE, [LINE], 0, readFlag)
+  const extend = verb(EXTEND, [LOCK], ttlMs, readFlag)
   return {
     clock: local.clock,
     lines: new WaitingLines(local),
-    acquire: (claim) => acquires.call(claim.key, claim),
-    takeTurn: (claim, waitedMs) => turns.call(claim.key, [claim, waitedMs]),
-    leaveLine: (claim) => leavers.call(claim.key, claim),
+    acquire: (claim) => acquire(claim, claim.ttlMs),
+    takeTurn: verb(TAKE_TURN, [TOKEN, LINE, LOCK], ttlMs, readNumber),
+    leaveLine: (claim) => leaveLine(claim, 0),
     retryInMs,
-    extend: (claim) => extensions.call(claim.key, claim),
-    release: (claim, keepMs) =>
-      keepMs > 0
-        ? laterReleases.call(claim.key, { ...claim, ttlMs: Math.ceil(keepMs) })
-        : releases.call(claim.key, claim),
+    extend: (claim) => extend(claim, claim.ttlMs),
+    release: verb(RELEASE, [LOCK], 0, readFlag),
   }
 }

@@ -5,18 +5,24 @@ const PLACE_MS = 300
 /** Later arrivals stay out of the line until there is room. They lose nothing, as they say when they came. */
 const MAX_PLACES = 32
 
-const READ_ALL_KEYS = `
-local stored = redis.call('MGET', unpack(KEYS))`
+// Each script serves `count` claims. ARGV: the usual time, the owners, and then each claim's time if any differs.
+const claims = (count: string) => `
+local count, answers = ${count}, {}
+local function timeOf(i) return ARGV[1 + count + i] or ARGV[1] end`
 
-/** Wraps Lua that fills `answers` by calling `grant`. KEYS[1] is the last fencing token, ARGV[1] its TTL. */
+/**
+ * Wraps Lua that fills `answers` by calling `grant`. KEYS: the last fencing token, the claims' lines, and then
+ * their locks. The usual time is the locks' TTL.
+ */
 const granting = (body: string) =>
-  luaScript(`${READ_ALL_KEYS}
+  luaScript(`${claims('math.floor(#KEYS / 2)')}
+local stored = redis.call('MGET', unpack(KEYS, 1, count + 1))
 -- Starting from the time in microseconds, tokens rise even after the last one has expired or been lost.
 local lastToken = math.max(tonumber(stored[1]) or 0, time[1] * 1000000 + time[2])
-local token, answers = lastToken, {}
+local token = lastToken
 
-local function grant(lockKey, owner, ttl)
-  if not redis.call('SET', lockKey, owner, 'NX', 'PX', ttl) then return nil end
+local function grant(i, ttl)
+  if not redis.call('SET', KEYS[1 + count + i], ARGV[1 + i], 'NX', 'PX', ttl) then return nil end
   token = token + 1
   return token
 end
@@ -52,60 +58,53 @@ local function writeLine(lineKey, places)
   redis.call('SET', lineKey, table.concat(rows, '\n'), 'PX', whole(ttl))
 end`
 
-/** KEYS, after the token's: a lock and its line per claim. ARGV, after the token's: an owner and a TTL. */
+/** A claim's time is its TTL. */
 export const ACQUIRE = granting(`
-for i = 2, #KEYS, 2 do
-  local hasWaiters = stored[i + 1]
-  answers[#answers + 1] = not hasWaiters and grant(KEYS[i], ARGV[i], ARGV[i + 1]) or 0
+for i = 1, count do
+  local hasWaiters = stored[1 + i]
+  answers[i] = not hasWaiters and grant(i, timeOf(i)) or 0
 end`)
 
-/** As `ACQUIRE`, with a third argument per claim: how long it has waited. */
+/** A claim's time is how long it has waited. */
 export const TAKE_TURN = granting(`${LINES}
-for i = 1, math.floor(#KEYS / 2) do
-  local lockKey, lineKey = KEYS[2 * i], KEYS[2 * i + 1]
-  local owner, ttl, waitedMs = ARGV[3 * i - 1], ARGV[3 * i], tonumber(ARGV[3 * i + 1])
+for i = 1, count do
+  local lineKey, owner = KEYS[1 + i], ARGV[1 + i]
   local places, cameAt = readLine(lineKey, owner)
-  cameAt = cameAt or math.max(0, now - waitedMs)
+  cameAt = cameAt or math.max(0, now - tonumber(timeOf(i)))
   local ahead = 0
   for _, place in ipairs(places) do
     -- Without a rule for ties, two who came together would each wait for the other.
     if place.cameAt < cameAt or (place.cameAt == cameAt and place.name < owner) then ahead = ahead + 1 end
   end
-  local granted = ahead == 0 and grant(lockKey, owner, ttl)
+  local granted = ahead == 0 and grant(i, ARGV[1])
   if not granted then table.insert(places, ahead + 1, { name = owner, cameAt = cameAt, askedAt = now }) end
   writeLine(lineKey, places)
   answers[i] = granted or -ahead
 end`)
 
-/** KEYS: the lines. ARGV: who leaves each. */
+/** KEYS: the lines. */
 export const LEAVE_LINE = luaScript(`${LINES}
-for i, lineKey in ipairs(KEYS) do writeLine(lineKey, (readLine(lineKey, ARGV[i]))) end
+for i, lineKey in ipairs(KEYS) do writeLine(lineKey, (readLine(lineKey, ARGV[1 + i]))) end
 return {}`)
 
-/** Runs `action` on each lock that is still its owner's. KEYS: the locks. ARGV: an owner and a TTL per lock. */
-const whereOwned = (action: string) => `
-local answers = {}
+/** Runs `action` on each lock that is still its claim's. KEYS: the locks. */
+const whereOwned = (action: string) =>
+  luaScript(
+    `${claims('#KEYS')}
+local owners, freed = redis.call('MGET', unpack(KEYS)), {}
 for i, lockKey in ipairs(KEYS) do
-  local owner, ttl = ARGV[2 * i - 1], ARGV[2 * i]
-  answers[i] = redis.call('GET', lockKey) == owner and 1 or 0
+  answers[i] = owners[i] == ARGV[1 + i] and 1 or 0
   if answers[i] == 1 then ${action} end
 end
-return answers`
-
-export const EXTEND = { source: whereOwned(`redis.call('PEXPIRE', lockKey, ttl, 'GT')`) }
-
-/** The lock is then nobody's, so that a renewal that was on its way cannot lengthen it. */
-export const RELEASE_LATER = { source: whereOwned(`redis.call('SET', lockKey, '-', 'PX', ttl)`) }
-
-/** KEYS: the locks. ARGV: their owners. */
-export const RELEASE = luaScript(
-  `${READ_ALL_KEYS}
-local answers, owned = {}, {}
-for i, lockKey in ipairs(KEYS) do
-  answers[i] = stored[i] == ARGV[i] and 1 or 0
-  if answers[i] == 1 then owned[#owned + 1] = lockKey end
-end
-if #owned > 0 then redis.call('DEL', unpack(owned)) end
+if #freed > 0 then redis.call('DEL', unpack(freed)) end
 return answers`,
-  { readsTime: false },
-)
+    { readsTime: false },
+  )
+
+export const EXTEND = whereOwned(`redis.call('PEXPIRE', lockKey, timeOf(i), 'GT')`)
+
+/** A claim's time is how long its lock stays taken. It is nobody's then, so a late renewal cannot lengthen it. */
+export const RELEASE = whereOwned(`
+    if timeOf(i) == '0' then freed[#freed + 1] = lockKey
+    -- Deleting first lets a full server write.
+    elseif redis.call('DEL', lockKey) == 1 then redis.call('SET', lockKey, '-', 'PX', timeOf(i)) end`)

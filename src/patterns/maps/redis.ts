@@ -1,12 +1,11 @@
 import { escapeName, unescapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
-import { atEndOfTurn } from '../../time/clock.js'
-import { BatchedScript, PatternSpace } from '../batched-script.js'
+import { type Partition, PatternSpace, type Plan } from '../space.js'
 import type { Texts } from './texts.js'
 
 const [READ, DELETE, PERSIST] = ['r', 'd', 'p']
 
-/** One script for all three verbs, so calls act in the order they were made. ARGV: verb or TTL, text. */
+/** One script for all three verbs, since a tick has them mixed. ARGV: verb or TTL, text. */
 const STEPS = {
   source: `
 local answers = {}
@@ -33,53 +32,48 @@ for i, key in ipairs(page[2]) do page[2][i] = string.sub(key, #KEYS[1] + 1) end
 return page`,
 }
 
-type Step = readonly [stem: string, key: string, verb: string, text: string]
+async function* scan(partition: Partition, stem: string): AsyncIterable<string[]> {
+  const start = partition.prefix + stem
+  let cursor = '0'
+  do {
+    const [next, keys] = (await partition.run(LIST_SOME, [start, `${start}%`], [cursor])) as [
+      string,
+      string[],
+    ]
+    yield keys.map(unescapeKey)
+    cursor = next
+  } while (cursor !== '0')
+}
 
 /** Gives the function that opens each of the maps that are called `name`. */
 export function redisTexts(link: RedisLink, name: string): (namespace: string) => Texts {
   const space = new PatternSpace(link, 'sb-keyv', name)
-  const steps = new BatchedScript<Step, unknown>(space, {
+  const steps: Plan<[stem: string, key: string, verb: string, text: string], unknown> = {
     script: STEPS,
-    add([stem, key, verb, text], prefix, keys, args) {
-      keys.push(prefix + stem + link.escapeKey(key))
-      args.push(verb, text)
+    request(calls, prefix) {
+      const args: string[] = []
+      for (const [, , verb, text] of calls) args.push(verb, text)
+      return [calls.map(([stem, key]) => prefix + stem + link.escapeKey(key)), args]
     },
-    bytes: ([, , , text]) => text.length,
     read: (reply, index) => reply[index],
-  })
-
-  /** One for each partition. */
-  async function scansOf(stem: string): Promise<AsyncIterable<string[]>[]> {
-    const prefixes = await space.prefixes()
-    // By then the calls that were made earlier have been sent.
-    await new Promise<void>(atEndOfTurn)
-    return prefixes.map((prefix) => scan(prefix + stem))
-  }
-
-  async function* scan(start: string): AsyncIterable<string[]> {
-    let cursor = '0'
-    do {
-      const [next, keys] = (await link.run(LIST_SOME, [start, `${start}%`], [cursor])) as [string, string[]]
-      yield keys.map(unescapeKey)
-      cursor = next
-    } while (cursor !== '0')
   }
 
   return (namespace) => {
     const stem = `v1:${escapeName(namespace)}:`
-    const run = (key: string, verb: string, text = '') => steps.call(key, [stem, key, verb, text])
-    async function deleteAll(pages: AsyncIterable<string[]>): Promise<void> {
-      for await (const keys of pages) await Promise.all(keys.map((key) => run(key, DELETE)))
-    }
+    const run = (key: string, verb: string, text = '') =>
+      space.call(steps, key, [stem, key, verb, text], text.length)
     return {
       get: (key) => run(key, READ).then((text) => (typeof text === 'string' ? text : undefined)),
       set: (key, text, ttlMs) => run(key, ttlMs === Infinity ? PERSIST : String(ttlMs), text),
       delete: async (key) => (await run(key, DELETE)) === 1,
       async *keyPages() {
-        for (const pages of await scansOf(stem)) yield* pages
+        for (const pages of await space.everywhere((partition) => scan(partition, stem))) yield* pages
       },
       async clear() {
-        await Promise.all((await scansOf(stem)).map(deleteAll))
+        await space.everywhere(async (partition) => {
+          for await (const keys of scan(partition, stem))
+            await Promise.all(keys.map((key) => run(key, DELETE)))
+        })
       },
     }
   }

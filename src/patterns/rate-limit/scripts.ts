@@ -82,7 +82,7 @@ local function step(key, state, cost, spends)
 end`,
 }
 
-/** KEYS: a count per call. ARGV: limit, perMs, sliceMs, then the costs; those left off the end are 1. */
+/** KEYS: a count per call. ARGV: limit, perMs, sliceMs, then the costs, unless all are 1. */
 const overBatch = (step: string, spends: boolean) => `
 local limit, perMs = tonumber(ARGV[1]), tonumber(ARGV[2])
 local stored = redis.call('MGET', unpack(KEYS))

@@ -2,7 +2,7 @@ import { StoreError } from '../../errors.js'
 import { partitionOf, partitionTags } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
-import { BatchedScript, PatternSpace, readFlag } from '../batched-script.js'
+import { type Partition, PatternSpace, type Plan, readFlag } from '../space.js'
 import { type Lifetimes, markMs, NOBODY, type SessionRecords } from './records.js'
 import { CREATE, DESTROY, DESTROY_SOME, GET, NO_ROOM, ROTATE, TOUCH, UPDATE } from './scripts.js'
 
@@ -20,53 +20,49 @@ function readData(reply: unknown[], index: number): string | undefined {
   return typeof record === 'string' ? record.slice(record.indexOf(' ', OWNER_OFFSET) + 1) : undefined
 }
 
+/** A rotation keeps a session in its partition's index, so it cannot slip between two rounds. */
+async function destroyAllIn(partition: Partition, owner: string): Promise<number> {
+  const { prefix } = partition
+  for (let total = 0; ; ) {
+    const reply = await partition.run(DESTROY_SOME, [prefix, prefix + indexKey(owner)], [])
+    const [ended, left] = reply as [number, number]
+    total += ended
+    if (left === 0) return total
+  }
+}
+
 export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetimes): SessionRecords {
   const space = new PatternSpace(link, 'sb-session', name)
-  const { idleMs, absoluteMs } = lifetimes
-  const settings = [idleMs, absoluteMs, markMs(lifetimes)].map(String)
+  const settings = [lifetimes.idleMs, lifetimes.absoluteMs, markMs(lifetimes)].map(String)
 
-  function reader<Result>(script: Script, read: (reply: unknown[], index: number) => Result) {
-    const batches = new BatchedScript<string, Result>(space, {
+  function reader<Result>(script: Script, read: Plan<string, Result>['read']) {
+    const plan: Plan<string, Result> = {
       script,
-      settings: [String(idleMs)],
-      add(id, prefix, keys) {
-        keys[0] = prefix
-        keys.push(prefix + sessionKey(id))
-      },
+      request: (ids, prefix) => [
+        [prefix + indexKey(''), ...ids.map((id) => prefix + sessionKey(id))],
+        settings,
+      ],
       read,
-    })
-    return (id: string) => batches.call(id, id)
+    }
+    return (id: string) => space.call(plan, id, id)
   }
 
   function writer(script: Script) {
-    const batches = new BatchedScript<Write, unknown>(space, {
+    const plan: Plan<Write, unknown> = {
       script,
-      settings,
-      bytes: ([, [data = '']]) => data.length,
-      add([ownKeys, ownArgs], prefix, keys, args) {
-        keys[0] = prefix
-        for (const key of ownKeys) keys.push(prefix + key)
-        args.push(...ownArgs)
-      },
+      request: (writes, prefix) => [
+        [indexKey(''), ...writes.flatMap(([keys]) => keys)].map((key) => prefix + key),
+        settings.concat(...writes.map(([, args]) => args)),
+      ],
       read: (reply, index) => reply[index],
-    })
+    }
     return async (id: string, otherKeys: string[], ...args: string[]) => {
-      const answer = await batches.call(id, [[sessionKey(id), ...otherKeys], args])
+      const answer = await space.call(plan, id, [[sessionKey(id), ...otherKeys], args], args[0]?.length)
       if (answer !== NO_ROOM) return answer === 1
       throw new StoreError(
         'The session cannot grow: the server has reached maxmemory, and may not evict.',
         'full',
       )
-    }
-  }
-
-  /** A rotation keeps a session in its partition's index, so it cannot slip between two rounds. */
-  async function destroyAllIn(prefix: string, owner: string): Promise<number> {
-    for (let total = 0; ; ) {
-      const reply = await link.run(DESTROY_SOME, [prefix, prefix + indexKey(owner)], [])
-      const [ended, left] = reply as [number, number]
-      total += ended
-      if (left === 0) return total
     }
   }
 
@@ -78,8 +74,8 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
     get: reader(GET, readData),
     touch: reader(TOUCH, readFlag),
     create: ({ id, owner = NOBODY, data }, isForeign) =>
-      create(id, [markKey(id), indexKey(owner)], data, String(isForeign)),
-    update: ({ id, owner = '', data }) => update(id, [indexKey(owner)], data),
+      create(id, [markKey(id), indexKey(owner)], data, owner, String(isForeign)),
+    update: ({ id, owner = '', data }) => update(id, [indexKey(owner)], data, owner),
     canRotate(id, newId) {
       const { length } = link.partitions ?? partitionTags('cluster')
       return partitionOf(id, length) === partitionOf(newId, length)
@@ -87,8 +83,7 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
     rotate: (id, newId) => rotate(id, [sessionKey(newId)]),
     destroy: (id, isForeign) => destroy(id, [markKey(id)], String(isForeign)),
     async destroyAll(owner) {
-      const prefixes = await space.prefixes()
-      const counts = await Promise.all(prefixes.map((prefix) => destroyAllIn(prefix, owner)))
+      const counts = await space.everywhere((partition) => destroyAllIn(partition, owner))
       return counts.reduce((sum, count) => sum + count)
     },
   }

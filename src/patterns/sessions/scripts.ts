@@ -7,51 +7,62 @@ import { MAX_AGE_PREFIX, NOBODY } from './records.js'
 // A session that has an owner is live only while the owner's index lists it. So if Redis evicts an index,
 // no session is left that `destroyAll` cannot find.
 
-/**
- * KEYS[1] is the partition's prefix, for the keys that only stored data can name. No key has that name, so a
- * Cluster refuses the script while the slot is half moved, when an index would seem to be missing.
- * ARGV[1] is idleMs.
- */
-const COMMON = `
-local idleMs = tonumber(ARGV[1])
-local function idIn(key) return string.sub(key, #KEYS[1] + 4) end
-local function indexOf(owner) return KEYS[1] .. 'o1:' .. owner end
+/** ARGV[1] is idleMs. Ids and owners are digests, of 43 characters. */
+const RECORDS = `
+local sub, match = string.sub, string.match
+local function idIn(key) return sub(key, -43) end
+local function deadlineIn(record) return sub(record, 1, 13) end
 
--- Gives the deadline, the owner and where the data starts.
-local function parse(record) return string.match(record, '^(%d+) (%S+) ()') end
-
-local function expiryOf(record, deadline, dataAt)
-  local maxAge = string.match(record, '^${MAX_AGE_PREFIX}([1-9]%d*)[,}]', dataAt)
-  local windowMs = maxAge and math.min(idleMs, tonumber(maxAge)) or idleMs
-  return whole(math.min(now + windowMs, tonumber(deadline)))
+-- Gives the owner, and where the data starts.
+local function ownerIn(record)
+  if sub(record, 15, 16) == '${NOBODY} ' then return '${NOBODY}', 17 end
+  return sub(record, 15, 57), 59
 end
 
--- Like parse, but gives nothing if the session has ended. Looking in the index also keeps that from eviction.
-local function open(key, record)
-  if not record then return end
-  local deadline, owner, dataAt = parse(record)
-  if owner == '${NOBODY}' then return deadline, owner, dataAt end
-  local id = idIn(key)
-  -- Not ZSCORE, which the documented ACL does not grant.
-  for _, listed in ipairs(redis.call('ZRANGE', indexOf(owner), deadline, deadline, 'BYSCORE')) do
-    if listed == id then return deadline, owner, dataAt end
+-- A batch's sessions have few idle windows between them, so each one's end is spelled once.
+local windowEnds = {}
+local function expiryOf(record, dataAt)
+  local maxAge = match(record, '^${MAX_AGE_PREFIX}([1-9]%d*)[,}]', dataAt) or ARGV[1]
+  local windowEnd = windowEnds[maxAge]
+  if not windowEnd then
+    windowEnd = whole(now + math.min(tonumber(ARGV[1]), tonumber(maxAge)))
+    windowEnds[maxAge] = windowEnd
   end
-  redis.call('DEL', key)
+  -- As text, which is much cheaper than taking the deadline out.
+  return record < windowEnd and deadlineIn(record) or windowEnd
 end`
 
-const sessionScript = (body: string) => luaScript(COMMON + body, { hasUndeclaredKeys: true })
+/**
+ * For a script that finds a session's index through its record. KEYS[1] is how the indexes' keys start. No key has
+ * that name, so a Cluster refuses the script while the slot is half moved, when an index would seem to be missing.
+ */
+const FINDS_INDEXES = { hasUndeclaredKeys: true }
 
-/** KEYS, after the prefix: the sessions. */
+/** KEYS, after the first: the sessions. */
 const slide = (answer: string) =>
-  sessionScript(`
+  luaScript(
+    `${RECORDS}
 
-local answers = redis.call('MGET', unpack(KEYS, 2))
-for i, record in ipairs(answers) do
-  local deadline, _, dataAt = open(KEYS[i + 1], record)
-  if deadline then redis.call('PEXPIREAT', KEYS[i + 1], expiryOf(record, deadline, dataAt)) end
-  answers[i] = deadline and ${answer} or false
+local call, indexes = redis.call, KEYS[1]
+local answers = call('MGET', unpack(KEYS, 2))
+for i = 1, #answers do
+  local record = answers[i]
+  if record then
+    local key, owner, dataAt = KEYS[i + 1], ownerIn(record)
+    call('PEXPIREAT', key, expiryOf(record, dataAt))
+    answers[i] = ${answer}
+    -- Adding a listed id changes nothing, and is the cheapest way to ask that the documented ACL grants. It
+    -- keeps the index from eviction too. A full server allows it, since the script has written already.
+    if owner ~= '${NOBODY}' and call('ZADD', indexes .. owner, 'NX', '0', idIn(key)) == 1 then
+      call('ZREM', indexes .. owner, idIn(key))
+      call('DEL', key)
+      answers[i] = false
+    end
+  end
 end
-return answers`)
+return answers`,
+    FINDS_INDEXES,
+  )
 
 export const GET = slide('record')
 export const TOUCH = slide('1')
@@ -61,19 +72,20 @@ export const TOUCH = slide('1')
  * then the calls'. A full server refuses to add data only until a script has written, so a step that must
  * work there deletes first.
  */
-const writeEach = (keyCount: number, argumentCount: number, step: string) =>
-  sessionScript(`
+const writeEach = (keyCount: number, argumentCount: number, step: string, needs = FINDS_INDEXES) =>
+  luaScript(
+    `${RECORDS}
 local absoluteMs, markMs = tonumber(ARGV[2]), ARGV[3]
 
 -- Gives the record, and when it expires.
 local function compose(deadline, owner, data)
   local record = deadline .. ' ' .. owner .. ' ' .. data
-  return record, expiryOf(record, deadline, #record - #data + 1)
+  return record, expiryOf(record, #record - #data + 1)
 end
 
 local function addToIndex(key, deadline, owner)
   if owner == '${NOBODY}' then return end
-  local index = indexOf(owner)
+  local index = KEYS[1] .. owner
   redis.call('ZREMRANGEBYSCORE', index, '-inf', '(' .. whole(now))
   redis.call('ZADD', index, deadline, idIn(key))
   local lastDeadline = redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]
@@ -82,7 +94,7 @@ end
 
 -- Says whether the session was live.
 local function removeFromIndex(key, owner)
-  return owner == '${NOBODY}' or redis.call('ZREM', indexOf(owner), idIn(key)) == 1
+  return owner == '${NOBODY}' or redis.call('ZREM', KEYS[1] .. owner, idIn(key)) == 1
 end
 ${step}
 
@@ -91,23 +103,26 @@ for i = 0, math.floor((#KEYS - 1) / ${keyCount}) - 1 do
   local keyAt, at = 2 + i * ${keyCount}, 4 + i * ${argumentCount}
   answers[i + 1] = step({ unpack(KEYS, keyAt, keyAt + ${keyCount - 1}) }, unpack(ARGV, at, at + ${argumentCount - 1}))
 end
-return answers`)
+return answers`,
+    needs,
+  )
 
 /** Keys: the session, its mark and its owner's index. */
 export const CREATE = writeEach(
   3,
-  2,
+  3,
   `
-local function step(keys, data, isForeign)
-  local key, mark, index = unpack(keys)
+local function step(keys, data, owner, isForeign)
+  local key, mark = unpack(keys)
   if isForeign == 'true' and not redis.call('SET', mark, '', 'NX', 'PX', markMs) then return 0 end
-  local deadline, owner = whole(now + absoluteMs), idIn(index)
+  local deadline = whole(now + absoluteMs)
   local record, expiresAt = compose(deadline, owner, data)
   -- NX, since the mark of a live session may have been evicted.
   if not redis.call('SET', key, record, 'NX', 'PXAT', expiresAt) then return 0 end
   addToIndex(key, deadline, owner)
   return 1
 end`,
+  { hasUndeclaredKeys: false },
 )
 
 /** The answer of `UPDATE` for a session that would grow on a full server. */
@@ -118,7 +133,7 @@ const LOGOUT_GROWTH_BYTES = 16
 /** Keys: the session, and the index of its new owner, whose name is empty if the owner stays. */
 export const UPDATE = writeEach(
   2,
-  1,
+  2,
   `
 local isFull = false
 local function trySet(key, record, expiresAt)
@@ -129,11 +144,23 @@ local function trySet(key, record, expiresAt)
   return not isFull
 end
 
-local function step(keys, data)
-  local key, owner = keys[1], idIn(keys[2])
+-- It only reads, since a write would keep a full server from refusing the next.
+local function isListed(key, deadline, owner)
+  if owner == '${NOBODY}' then return true end
+  for _, id in ipairs(redis.call('ZRANGE', KEYS[1] .. owner, deadline, deadline, 'BYSCORE')) do
+    if id == idIn(key) then return true end
+  end
+end
+
+local function step(keys, data, owner)
+  local key = keys[1]
   local old = redis.call('GET', key)
-  local deadline, oldOwner = open(key, old)
-  if not deadline then return 0 end
+  if not old then return 0 end
+  local deadline, oldOwner = deadlineIn(old), ownerIn(old)
+  if not isListed(key, deadline, oldOwner) then
+    redis.call('DEL', key)
+    return 0
+  end
   if owner == '' then owner = oldOwner end
   local record, expiresAt = compose(deadline, owner, data)
   if not trySet(key, record, expiresAt) then
@@ -160,11 +187,11 @@ local function step(keys)
   local key, newKey = unpack(keys)
   local record = redis.call('GET', key)
   if not record then return 0 end
-  local deadline, owner, dataAt = parse(record)
+  local owner, dataAt = ownerIn(record)
   redis.call('DEL', key)
   if not removeFromIndex(key, owner) then return 0 end
-  redis.call('SET', newKey, record, 'PXAT', expiryOf(record, deadline, dataAt))
-  addToIndex(newKey, deadline, owner)
+  redis.call('SET', newKey, record, 'PXAT', expiryOf(record, dataAt))
+  addToIndex(newKey, deadlineIn(record), owner)
   return 1
 end`,
 )
@@ -179,9 +206,7 @@ local function step(keys, isForeign)
   local record = redis.call('GET', key)
   redis.call('DEL', key)
   if isForeign == 'true' then redis.call('SET', mark, '', 'PX', markMs) end
-  if not record then return 0 end
-  local _, owner = parse(record)
-  return removeFromIndex(key, owner) and 1 or 0
+  return record and removeFromIndex(key, (ownerIn(record))) and 1 or 0
 end`,
 )
 

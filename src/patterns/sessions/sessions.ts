@@ -4,6 +4,7 @@ import { checkName, checkOptionNames, describeKind } from '../../options.js'
 import { escapeKey } from '../../redis/keys.js'
 import { type Clock, systemClock } from '../../time/clock.js'
 import { type Duration, parseLifetime } from '../../time/duration.js'
+import { digest } from '../../values/digest.js'
 import { decodeValue, encodeValue } from '../../values/serializer.js'
 import {
   checkKey,
@@ -13,7 +14,7 @@ import {
   type PatternOptions,
 } from '../arguments.js'
 import { sharedState } from '../live-table.js'
-import { digest, randomText } from '../secrets.js'
+import { randomText } from '../random-text.js'
 import { MemorySessions, SessionTables } from './memory.js'
 import { RecentIds } from './recent-ids.js'
 import {
