@@ -46,9 +46,11 @@ export class ArgumentData {
     }
     if (Array.isArray(value)) return value.map((item) => this.of(item, undefined, depth + 1))
     const prototype = Object.getPrototypeOf(value)
-    const fields = isRoot(prototype) ? { ...value } : this.fieldsOf(value, prototype, declaredType)
-    if (fields === undefined) return value
-    for (const name in fields) fields[name] = this.of(fields[name], undefined, depth + 1)
+    const source = isRoot(prototype) ? value : this.fieldsOf(value, prototype, declaredType)
+    if (source === undefined) return value
+    // Spreading keeps the symbols, which the cache refuses, and `in` finds the inherited fields.
+    const fields: Record<string, unknown> = { ...source }
+    for (const name in source) fields[name] = this.of(Reflect.get(source, name), undefined, depth + 1)
     return fields
   }
 
@@ -57,7 +59,7 @@ export class ArgumentData {
     prototype: object,
     declaredType: unknown,
   ): Record<string, unknown> | undefined {
-    const type = dtoClassOf(prototype)
+    const type = Object.hasOwn(prototype, 'constructor') ? dtoClassOf(prototype) : null
     if (type === null) return undefined
     const fields = [...Reflect.ownKeys(dto), ...type.getters].map((name) => [name, Reflect.get(dto, name)])
     if (prototype.constructor !== declaredType) fields.push([CLASS_FIELD, this.nameOf(prototype, type)])

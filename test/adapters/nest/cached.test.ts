@@ -300,6 +300,15 @@ describe.each(STORE_KINDS)('on %s', (kind) => {
       expect(results).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 1, 2, 3, 4, 5, 6, 7, 8])
     })
 
+    test('inherited fields count', async () => {
+      const { service } = await provide(serviceOf(({ tenant }) => tenant))
+      const find = (tenant, root) =>
+        service.find(Object.create(Object.assign(Object.create(root), { tenant })))
+      for (const root of [Object.prototype, null]) {
+        expect([await find('a', root), await find('b', root)]).toEqual(['a', 'b'])
+      }
+    })
+
     test('what cannot be told apart is refused, unless key picks from it', async () => {
       class Id {
         #text = 'a'
