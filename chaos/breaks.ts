@@ -13,8 +13,8 @@ export const BREAKS: readonly Break[] = [
     name: 'Lease checking',
     rule: 'invalidation',
     file: 'src/backends/redis/lua/operations.ts',
-    find: 'local hold, text = holdOfLease(key, leaseEpoch, id), takeText()',
-    replace: 'local hold, text = holdOfLease(key, leaseEpoch, id) or { last = id }, takeText()',
+    find: 'local hold = holdOfLease(key, leaseEpoch, id)',
+    replace: 'local hold = holdOfLease(key, leaseEpoch, id) or { last = id }',
   },
   {
     name: 'Age from load start',

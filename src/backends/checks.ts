@@ -127,7 +127,7 @@ export const backendChecks: readonly BackendCheck[] = [
         tags: new Set<string>(),
       }
       for (const page of await ledger.read(true)) {
-        const until = ledger.timeIn(page) + LIFE_MS
+        const until: number = ledger.timeIn(page) + LIFE_MS
         const written = await ledger.write(page, 'a text', until, drops)
         const last = written && (await ledger.write(written, 'a text', until))
         assert(last && last.id > page.id && last.text === 'a text', 'The page should be replaced.')

@@ -124,7 +124,7 @@ export class RedisLedger implements Ledger {
       operations: chunk.map(
         (key) =>
           new Operation(subject, prefix + namespace.link.escapeKey(String(key)) + suffix, [
-            'drop',
+            'invalidate',
             commitWindowMs,
           ]),
       ),

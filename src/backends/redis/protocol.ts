@@ -231,8 +231,7 @@ export type Step =
   | [verb: 'commit', epoch: string, id: number, till: string]
   | [verb: 'abandon', epoch: string, id: number, mayRecur: boolean]
   | [verb: 'renew', epoch: string, id: number]
-  | [verb: 'invalidate']
-  | [verb: 'drop', earlierMs: number]
+  | [verb: 'invalidate', earlierMs: number]
   | [verb: 'swap', id: number, till: string]
   | [verb: 'set', deadline: number, till: string]
   | [verb: 'fence', token: string, earlierMs: number, wantsLease: boolean]
@@ -244,26 +243,6 @@ export type Step =
   | [verb: 'bypass', ms: number]
   | [verb: 'listBypasses']
   | [verb: 'showHold']
-
-export const ARITIES: { [Each in Step as Each[0]]: number } = {
-  claim: 2,
-  commit: 3,
-  abandon: 3,
-  renew: 2,
-  invalidate: 0,
-  drop: 1,
-  swap: 2,
-  set: 2,
-  fence: 3,
-  lift: 2,
-  clear: 0,
-  mark: 4,
-  depend: 1,
-  sync: 0,
-  bypass: 1,
-  listBypasses: 0,
-  showHold: 0,
-}
 
 export const markStep = (tag: string, stage: Stage, commitWindowMs: number): Step => [
   'mark',

@@ -22,7 +22,7 @@ import { Renewed } from './renewals.js'
 
 const STORED: Claim = { kind: 'stored' }
 const FENCED: Claim = { kind: 'fenced' }
-const INVALIDATE: Step = ['invalidate']
+const INVALIDATE: Step = ['invalidate', 0]
 
 class RunningFence extends Renewed {
   constructor(readonly renew: () => void) {
