@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { startRedis } from '../../test/support/servers.js'
-import { COMMAND, measureCommand } from '../audit/command.js'
+import { COMMAND, measureCommand, node24 } from '../audit/command.js'
 import { fill } from '../audit/fill.js'
 import { inOwnProcess, median, ROUNDS, type Row, type Suite } from '../suite.js'
 
@@ -29,8 +29,8 @@ async function adviseRow(work: string, args: string): Promise<Row> {
   }
 }
 
-async function scan(url: string, keys: number, count: number) {
-  const runs = await rounds(count, () => measureCommand(['audit', url, '--no-throttle']))
+async function scan(url: string, keys: number, count: number, node?: string) {
+  const runs = await rounds(count, () => measureCommand(['audit', url, '--no-throttle'], node))
   if (runs.some(({ output }) => output.scanned !== keys)) throw new Error('The audit miscounted the keys.')
   const seconds = median(runs.map(({ ms }) => ms)) / 1000
   const peakMb = median(runs.map((run) => run.peakMb))
@@ -71,6 +71,14 @@ const suite: Suite = async function* () {
     await fill(admin, 0, KEYS)
     const { seconds, peakMb, work, measured } = await scan(server.url, await admin.dbsize(), ROUNDS)
     yield { work, measured, result: '', target: '10 s, 200 MB', met: seconds <= 10 && peakMb <= 200 }
+    const newer = await scan(server.url, await admin.dbsize(), 1, await node24())
+    yield {
+      work: `${work}, on Node 24`,
+      measured: newer.measured,
+      result: '',
+      target: '200 MB',
+      met: newer.peakMb <= 200,
+    }
     yield await latencyRow(server.url)
 
     await fill(admin, KEYS, 10 * KEYS)

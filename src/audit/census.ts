@@ -42,6 +42,11 @@ export class Census {
     return stats
   }
 
+  /** Known once the count has ended. */
+  get hasHiddenNames(): boolean {
+    return this.tree.hasHiddenNames
+  }
+
   /** Where a key was counted. Valid until the next call of any method. */
   statsFor(key: string): KeyStats {
     return this.statsUnder(this.rules.ruleFor(key), key)

@@ -92,7 +92,7 @@ function gapInBudgets(census: Census, groups: Group[], options: AuditOptions): s
 }
 
 function notesOn(census: Census, groups: Group[], scans: Scan[], options: AuditOptions): string[] {
-  const { policy, watchMs, showsNames } = options
+  const { policy, watchMs } = options
   const queues = groups
     .filter(({ library }) => library)
     .map(({ pattern, library }) => `${pattern} (${library})`)
@@ -111,8 +111,7 @@ function notesOn(census: Census, groups: Group[], scans: Scan[], options: AuditO
       options.namespace === undefined &&
       `The policy was taken to be for the namespace ${JSON.stringify(cache.namespace)}. If it is not, add --namespace.`,
     queues.length > 0 && `Taken to hold jobs, which must not expire: ${queues.join(', ')}.`,
-    !showsNames &&
-      groups.some(({ pattern, own }) => !own && /^[^a-z]*\*/i.test(pattern)) &&
+    census.hasHiddenNames &&
       'Rare words are hidden, since they may be names or codes. Add --show-names to see them.',
     !another &&
       unseen.length > 0 &&

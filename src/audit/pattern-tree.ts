@@ -116,6 +116,8 @@ function absorbStrays(patterns: Map<string, KeyStats>): void {
 
 /** Groups keys into patterns such as `user:*:cart`, in bounded memory whatever the keys look like. */
 export class PatternTree {
+  /** Whether `showsNames` would have shown more. */
+  hasHiddenNames = false
   private readonly root = new Node()
   private nodes = 0
   private readonly recentShapes = new Map<string, KeyStats>()
@@ -200,6 +202,7 @@ export class PatternTree {
       const maybeSecret = (isRare && followsSecretWord) || (keys < FEW_KEYS && /\p{L}{20}/u.test(step))
       const isPlain = this.showsNames || isCommon(step)
       const isHidden = maybeSecret || (!isPlain && isValue(name))
+      this.hasHiddenNames ||= isHidden && !maybeSecret && !step.includes('*')
       if (isHidden) this.rename(node, step, `*${separatorOf(step)}`)
       else if (isRare) this.rename(node, step, hideWithin(step, this.showsNames))
     }

@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs'
+import { setFlagsFromString } from 'node:v8'
 import { type Command, Option } from 'commander'
 import { OptionError } from '../errors.js'
 import { auditText } from '../report/audit.js'
@@ -53,6 +54,8 @@ async function run(url: string, flags: Flags): Promise<void> {
     import('../audit/index.js'),
     import('./progress.js'),
   ])
+  // A scan keeps next to nothing, yet Node 24 would grow its space for new objects by 100 MB.
+  setFlagsFromString('--semi-space-growth-factor=1')
   const progress = startProgress()
   const result = await audit(endpoint, {
     ...options,

@@ -21,6 +21,9 @@ const BOM = '\ufeff'
 const LONG_LINE = 512
 const BLANK = /^[\s,;|"]*$/
 
+/** Joining makes a new string, and costs far less than `structuredClone`. */
+const copyOf = (text: string) => ` ${text}`.slice(1)
+
 export interface ReadOptions extends FormatOptions {
   /** Count and list bad lines instead of stopping at the first. */
   skipBadLines?: boolean | undefined
@@ -113,7 +116,7 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
     const key = host + path
     if (!this.wants(path) && !this.wants(key)) this.ignore('events outside --prefix')
     else if (!isSampled(key, this.options.sample ?? 1)) this.ignore('events outside --sample')
-    else return this.hold({ timeMs, op, key: this.isLongLine ? structuredClone(key) : key, count })
+    else return this.hold({ timeMs, op, key: this.isLongLine ? copyOf(key) : key, count })
     return undefined
   }
 
