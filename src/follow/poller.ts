@@ -44,7 +44,8 @@ export class Poller {
 
   progressOf(page: Page): Progress {
     const known = this.parsed.get(page.part)
-    if (known?.id === page.id) return known.progress
+    // An empty page has the id 0, and so has the first write on a manual clock that starts there.
+    if (known?.id === page.id && page.id !== 0) return known.progress
     const progress = Progress.of(page)
     this.parsed.set(page.part, { id: page.id, progress })
     return progress
