@@ -25,6 +25,7 @@ export interface SimulateFlags extends Omit<ReadOptions, 'sample'> {
   maxEntries?: string
   heatBase?: string
   heatPerHit?: string
+  keepFor?: string
   warmUp?: string
   seed: string
   sample?: string
@@ -36,6 +37,8 @@ const FINDINGS = 1
 
 function parsePolicyNames(list: string): PolicyName[] {
   const names = list.split(',').map((name) => name.trim().toLowerCase())
+  // A feed is worth only what it saves against the defaults.
+  if (new Set(names).size === 1 && names[0] === 'follow') names.unshift('level')
   const unknown = names.find((name) => !POLICY_NAMES.includes(name as PolicyName))
   if (unknown === undefined) return [...new Set(names as PolicyName[])]
   throw new OptionError(`--policy: unknown policy ${describe(unknown)}. ${suggest(unknown, POLICY_NAMES)}`)
@@ -53,12 +56,13 @@ function simulateOptions(flags: SimulateFlags) {
   }
   const budgetMs = parseLifetime('--max-staleness', flags.maxStaleness)
   const names = parsePolicyNames(flags.policy)
-  for (const [label, text] of Object.entries({
-    '--heat-base': flags.heatBase,
-    '--heat-per-hit': flags.heatPerHit,
-  })) {
-    if (optional(label, text, parseLifetime) && !names.includes('heat')) {
-      throw new OptionError(`${label} has no effect unless --policy includes heat.`)
+  for (const [label, text, policy] of [
+    ['--heat-base', flags.heatBase, 'heat'],
+    ['--heat-per-hit', flags.heatPerHit, 'heat'],
+    ['--keep-for', flags.keepFor, 'follow'],
+  ] as const) {
+    if (optional(label, text, parseLifetime) && !names.includes(policy)) {
+      throw new OptionError(`${label} has no effect unless --policy includes ${policy}.`)
     }
   }
   return {

@@ -20,6 +20,7 @@ Policies:
   level              the default options: expiries that bunch up are spread out
   heat               a TTL that grows with a key's request rate
   learned            a TTL per key, from how often it changes and is read
+  follow             entries stay until a feed reports their change; shown where changes are known
 
 Scenarios:
 ${SCENARIO_LIST.join('\n')}
@@ -57,6 +58,7 @@ export function addSimulateCommand(program: Command): void {
     .option('--max-entries <count>', 'evict beyond this many entries (default: never)')
     .option('--heat-base <duration>', "heat's base (default: a tenth of the budget)")
     .option('--heat-per-hit <duration>', "heat's perHit (default: a hundredth of the budget)")
+    .option('--keep-for <duration>', "follow's keepFor (default: 10m, or the budget if longer)")
     .option('--warm-up <duration>', 'leave the start of the trace out of the peaks')
     .option('--seed <number>', 'for jitter, models and scenarios', '1')
     .addOption(ofTrace('--prefix <text>', 'replay only the keys that start with this'))

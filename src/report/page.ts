@@ -37,6 +37,7 @@ export const COLOURS = {
   blue: '#3b82f6',
   purple: '#a35fe0',
   green: '#1f9d63',
+  teal: '#12a5b8',
   grey: '#848d97',
 } as const
 

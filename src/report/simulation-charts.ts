@@ -11,6 +11,7 @@ const POLICY_COLOURS: Record<string, string> = {
   level: COLOURS.blue,
   heat: COLOURS.purple,
   learned: COLOURS.green,
+  follow: COLOURS.teal,
 }
 export const colourOf = ({ name }: { name: string }) => POLICY_COLOURS[name] ?? COLOURS.grey
 

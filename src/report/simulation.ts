@@ -141,11 +141,19 @@ function strategyGain({ loads }: PolicyResult, fixedLoads: number): string {
   )
 }
 
+function feedGain({ loads, staleRatio }: PolicyResult, chosen: PolicyResult): string {
+  return (
+    `If the resource followed a feed of its changes instead: ${compareLoads(loads, chosen.loads)}, ` +
+    `with ${formatPercent(staleRatio ?? 0)} of reads out of date.`
+  )
+}
+
 /** What the recommendation saves and costs, in sentences. */
 export function savings(report: SimulationReport): string[] {
   const { reads, policies, recommendation } = report
   const { loadsSaved, equallyFreshFixedLoads } = recommendation
   const chosen = recommendedResult(report)
+  const following = policies.find(({ follows }) => follows)
   const fixed = policies.find(({ name }) => name === 'fixed')
   return [
     loadsSaved > 0
@@ -158,6 +166,7 @@ export function savings(report: SimulationReport): string[] {
     fixed !== undefined &&
       fixed !== chosen &&
       `Against a flat TTL of the whole budget: ${compareLoads(chosen.loads, fixed.loads)}, and ${comparePeaks(chosen, fixed)}.`,
+    following !== undefined && feedGain(following, chosen),
   ].filter((sentence) => sentence !== false)
 }
 

@@ -4,10 +4,12 @@ import { formatDuration, parseDuration } from '../time/duration.js'
 /** A set of resource options to try. They are added to `maxStaleness` and a loader. */
 export interface Policy {
   name: string
-  options: Pick<ResourceOptions<number, number>, 'ttl' | 'jitter'>
+  options: Pick<ResourceOptions<number, number>, 'ttl' | 'jitter' | 'keepFor'>
+  /** The resource also follows a feed of the source's changes. */
+  follows?: true
 }
 
-export const POLICY_NAMES = ['fixed', 'jitter', 'level', 'heat', 'learned'] as const
+export const POLICY_NAMES = ['fixed', 'jitter', 'level', 'heat', 'learned', 'follow'] as const
 export type PolicyName = (typeof POLICY_NAMES)[number]
 
 const DEFAULT_TARGET = '1%'
@@ -17,6 +19,7 @@ export interface PolicySettings {
   targetStaleRatio?: string | undefined
   heatBase?: string | undefined
   heatPerHit?: string | undefined
+  keepFor?: string | undefined
 }
 
 export function namedPolicy(name: PolicyName, settings: PolicySettings): Policy {
@@ -29,8 +32,9 @@ export function namedPolicy(name: PolicyName, settings: PolicySettings): Policy 
     level: {},
     heat: { ttl: { strategy: 'heat', base: heatBase, perHit: heatPerHit } },
     learned: { ttl: { strategy: 'learned', targetStaleRatio: targetStaleRatio as `${number}%` } },
+    follow: settings.keepFor === undefined ? {} : { keepFor: settings.keepFor },
   }
-  return { name, options: options[name] }
+  return { name, options: options[name], ...(name === 'follow' && { follows: true }) }
 }
 
 const ROUND_TTLS = '100ms 250ms 500ms 1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 30m 1h 2h 6h 12h 1d 3d 7d 30d'

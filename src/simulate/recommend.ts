@@ -53,7 +53,9 @@ function cheapestSmooth(candidates: PolicyResult[]): PolicyResult {
  * the share of stale reads, it picks among those that met it, or else the freshest.
  */
 export function recommend(simulation: Simulation, targetStaleRatio?: number): Recommendation {
-  const { policies, curve, reads, budgetMs } = simulation
+  const { curve, reads, budgetMs } = simulation
+  // Following takes more than options to paste, so the report speaks of it apart.
+  const policies = simulation.policies.filter(({ follows }) => !follows)
   const areChangesKnown = policies.some(({ staleReads }) => staleReads !== null)
   let chosen: PolicyResult
   let meetsTarget: boolean | null = null

@@ -1,5 +1,7 @@
 import { createCache } from '../cache/cache.js'
+import { createFeed } from '../follow/feed.js'
 import type { Clock } from '../time/clock.js'
+import { ChangeFeed, TABLE } from './change-feed.js'
 import { LoadMeter, type Timeline } from './load-meter.js'
 import type { Policy } from './policies.js'
 import { MAX_KEYS, type Source } from './source.js'
@@ -67,6 +69,8 @@ export class Run {
       // A trace's changes are committed by the time that it shows them.
       commitWindow: '0s',
       ...policy.options,
+      // The trace is the whole truth, so `verify` would have nothing to find.
+      ...(policy.follows && { follows: this.openFeed(), verify: '0%' }),
       load: (id: number) => this.load(id),
     })
   }
@@ -95,6 +99,13 @@ export class Run {
       timeline: this.loads.timeline(this.second()),
       hitsByAge: this.hitsByAge,
     }
+  }
+
+  private openFeed() {
+    const { clock, source } = this.setting
+    const feed = new ChangeFeed(() => clock.now())
+    source.feeds.push(feed)
+    return createFeed(feed).rows(TABLE.table, TABLE.column)
   }
 
   private load(id: number): number {

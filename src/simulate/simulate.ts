@@ -75,6 +75,8 @@ class Replay implements Setting {
     const { clock, source, runs, wasRead } = this
     for (const { timeMs, op, key, count = 1 } of events) {
       this.moveTo(timeMs)
+      // A feed's poll that has come due runs now. One stands for all since the last event, as nothing changed between.
+      if (this.background.length > 0) await Promise.all(this.background.splice(0))
       const id = source.idOf(key)
       if (id === wasRead.length) wasRead.push(false)
       if (op !== 'read') {
@@ -99,7 +101,8 @@ class Replay implements Setting {
   result(): Simulation {
     const { budgetMs, warmUpMs, reads, writes } = this
     const { changesEveryMs = null, policies } = this.options
-    const results = this.runs.map((run) => run.result(writes > 0 || changesEveryMs !== null))
+    const areChangesKnown = writes > 0 || changesEveryMs !== null
+    const results = this.runs.map((run) => run.result(areChangesKnown))
     return {
       budgetMs,
       durationMs: this.clock.now() - this.startMs,
@@ -108,7 +111,8 @@ class Replay implements Setting {
       writes,
       keys: this.source.keys,
       changesEveryMs,
-      policies: results.slice(0, policies.length),
+      // Without changes, a feed would seem to save every load.
+      policies: results.slice(0, policies.length).filter(({ follows }) => areChangesKnown || !follows),
       curve: this.ttlsMs.map((ttlMs, i) => ({ ...(results[policies.length + i] as PolicyResult), ttlMs })),
     }
   }

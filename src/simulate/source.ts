@@ -1,3 +1,4 @@
+import type { ChangeFeed } from './change-feed.js'
 import { exponential } from './random.js'
 import { TraceError } from './trace.js'
 
@@ -6,6 +7,8 @@ export const MAX_KEYS = 10_000_000
 
 /** The truth that caches are judged against: a version per key, which goes up with each change. */
 export class Source {
+  /** They are told of each change. */
+  readonly feeds: ChangeFeed[] = []
   private readonly ids = new Map<string, number>()
   private readonly versions: number[] = []
   private readonly nextChangesMs: number[] = []
@@ -40,13 +43,16 @@ export class Source {
 
   change(id: number): void {
     ;(this.versions[id] as number)++
+    for (const feed of this.feeds) feed.add(id)
   }
 
   versionOf(id: number, nowMs: number): number {
     if (this.changesEveryMs !== undefined && (this.nextChangesMs[id] as number) <= nowMs) {
       // Changes that nobody saw count as one, and a Poisson process may start afresh at any moment.
-      this.change(id)
-      this.nextChangesMs[id] = nowMs + exponential(this.changesEveryMs, this.random)
+      ;(this.versions[id] as number)++
+      const nextMs = nowMs + exponential(this.changesEveryMs, this.random)
+      this.nextChangesMs[id] = nextMs
+      for (const feed of this.feeds) feed.plan(id, nextMs)
     }
     return this.versions[id] as number
   }

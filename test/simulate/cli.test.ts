@@ -47,6 +47,14 @@ test('the text says what is unknown and what was skipped, and keeps controls off
   expect(skipped.stdout).toMatch(/Staleness is unknown.*--changes-every/)
 })
 
+test('what a feed would save stands beside the recommendation', async () => {
+  const reads = Array.from({ length: 100 }, (_, second) => `${second},read,a`)
+  const args = ['--max-staleness', '1s', '--policy', 'follow', '--keep-for', '1h']
+  const { stdout } = await simulate(args, lines('time,op,key', ...reads, '49.5,write,a'))
+  expect(stdout).toContain('Recommendation: level')
+  expect(stdout).toContain('followed a feed of its changes instead: 50.0× fewer loads, with 0% of reads')
+})
+
 test('a target that nothing meets is a finding', async () => {
   const trace = lines('time,op,key', '0,read,a', '0,write,a', '0,read,a')
   const { status, stdout } = await simulate(['--max-staleness', '1s', '--target-stale-ratio', '1%'], trace)
@@ -105,7 +113,7 @@ test('the page works offline, shows the figures of the JSON, and its options can
   const { page, problems } = await openPage(file, context)
   expect(await page.locator('strong').textContent()).toContain(name)
   const loads = await page.locator('tbody td:nth-child(2)').allTextContents()
-  expect(loads.slice(0, 5)).toEqual(policies.map((policy) => policy.loads.toLocaleString('en-US')))
+  expect(loads.slice(0, 6)).toEqual(policies.map((policy) => policy.loads.toLocaleString('en-US')))
   expect(await page.getByRole('img').count()).toBe(3)
   for (const chart of await page.getByRole('img').all()) {
     expect((await chart.boundingBox()).height).toBeGreaterThan(300)

@@ -89,6 +89,40 @@ test.each([
   expect(Math.abs(staleRatio - (rate * staleSeconds) / (1 + rate * ttl))).toBeLessThan(0.01)
 })
 
+describe('follow', () => {
+  const everySecond = (from, to) =>
+    Array.from({ length: to - from }, (_, i) => ({ timeMs: (from + i) * 1000, op: 'read', key: 'a' }))
+
+  test('loads once for each change, and is stale only until the next poll', async () => {
+    const events = [...everySecond(0, 100), ...script('99.5 write a, 99.55 read a'), ...everySecond(100, 200)]
+    const [fixed, follow] = (await run(events, 10_000, ['fixed', 'follow'])).policies
+    expect(fixed.loads).toBe(20)
+    expect(follow).toMatchObject({ loads: 2, staleReads: 1 })
+  })
+
+  test('sees a change made during a pause in the reads, and keeps an entry no longer than keepFor', async () => {
+    const events = script('0 read a, 0 read b, 100 write a, 200 read a, 200 read b, 700 read b')
+    expect((await run(events, 10_000, ['follow'])).policies[0]).toMatchObject({ loads: 4, staleReads: 0 })
+  })
+
+  test('follows a model of changes as it does writes', async () => {
+    const workload = { keys: 50, skew: 0, readsPerSecond: 50, durationMs: 400_000 }
+    const changes = { changesEveryMs: 20_000 }
+    const written = await run(generate({ ...workload, ...changes }), 2000, ['follow'])
+    const modelled = await run(generate(workload), 2000, ['follow'], changes)
+    for (const { policies } of [written, modelled]) {
+      expect(policies[0].loads / written.writes).toBeCloseTo(1, 0.7)
+      expect(policies[0].staleRatio).toBeLessThan(0.005)
+    }
+  })
+
+  test('is left out where no changes are known', async () => {
+    expect((await run(everySecond(0, 5), 1000, ['level', 'follow'])).policies).toMatchObject([
+      { name: 'level' },
+    ])
+  })
+})
+
 test('a cohort expires as a cliff, unless it is levelled', async () => {
   const { policies } = await run(loginCohort(1000, 70_000), 60_000, ['fixed', 'jitter', 'level'])
   const [fixed, jitter, level] = policies.map(({ peakReloadsPerSecond }) => peakReloadsPerSecond)
