@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import { Forecast } from './forecast.js'
 import { type Application, type CacheName, type KeyRule, KeyRules } from './key-rules.js'
 import { KeyStats } from './key-stats.js'
@@ -6,6 +7,8 @@ import { PatternTree } from './pattern-tree.js'
 /** The keys of one pattern. */
 export interface Group extends KeyRule {
   stats: KeyStats
+  /** Its cache follows a feed, which would explain its TTLs. Only values tell which resources do. */
+  mayFollow?: boolean
 }
 
 /** Counts keys by pattern and by when they expire. It holds no key. */
@@ -14,6 +17,7 @@ export class Census {
   /** Only the keys whose expiry can send a load to the source. */
   readonly reloads = new Forecast()
   private readonly tree: PatternTree
+  private elapsedMs = 0
   private readonly rules: KeyRules
   private readonly statsByRule = new Map<KeyRule, KeyStats>()
 
@@ -27,6 +31,7 @@ export class Census {
     const rule = this.rules.ruleFor(key)
     const stats = this.statsUnder(rule, key)
     stats.add(ttlMs)
+    this.elapsedMs = elapsedMs
     if (ttlMs < 0) return stats
     const resource = rule?.resource
     if (resource && ttlMs > resource.limitMs) {
@@ -68,10 +73,22 @@ export class Census {
     const declared = [...this.statsByRule].map(([rule, stats]) => ({
       ...rule,
       resource: isAmbiguous && rule.cache ? undefined : rule.resource,
+      mayFollow: this.mayFollow(rule, stats),
       stats,
     }))
     return [...declared, ...found].sort(
       (a, b) => b.stats.keys - a.stats.keys || (a.pattern < b.pattern ? -1 : 1),
+    )
+  }
+
+  /** A feed's ledger outlives the entries that follow it, give or take the time between reading their TTLs. */
+  private mayFollow({ cache, resource }: KeyRule, { longestMs }: KeyStats): boolean {
+    if (cache === undefined || resource === undefined || resource.keepForMs !== undefined) return false
+    return [...this.statsByRule].some(
+      ([rule, ledgers]) =>
+        rule.own === 'ledger' &&
+        isDeepStrictEqual(rule.cache, cache) &&
+        longestMs <= ledgers.longestMs + this.elapsedMs,
     )
   }
 

@@ -20,7 +20,7 @@ function harmOfEvicting({ pattern, own, resource, library }: Group): string | un
     return resource?.isStrong ? 'an evicted write fence lets a stale value in' : undefined
   if (own === 'limit') return 'an evicted limit starts again from zero'
   // What the policy calls a cached resource can be loaded again, whatever its name.
-  if (own === 'metadata' || resource) return undefined
+  if (own === 'metadata' || own === 'ledger' || resource) return undefined
   if (namesLocks(pattern) && own !== 'session') return 'an evicted lock lets a second holder in'
   return namesSessions(pattern) ? 'an evicted session logs its user out' : undefined
 }

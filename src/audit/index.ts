@@ -85,6 +85,11 @@ function gapInBudgets(census: Census, groups: Group[], options: AuditOptions): s
     )
     return `${caches.length} caches have resources of these names. Say which the policy is for: ${flags.slice(0, 5).join(', or ')}.`
   }
+  const following = groups.filter(({ mayFollow, stats }) => mayFollow && stats.overBudget > 0)
+  if (following.length > 0) {
+    const names = following.map(({ resource }) => resource?.name).join(', ')
+    return `Entries of ${names} outlast the budget, as those that follow a feed may. To check them, set keepFor in the policy.`
+  }
   if (caches.length === 0 && (options.namespace ?? options.keyPrefix) !== undefined) {
     return 'The cache that was named holds no resource of the policy. Check --namespace and --key-prefix.'
   }

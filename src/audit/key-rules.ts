@@ -1,4 +1,5 @@
 import { FENCE_MS } from '../backends/redis/limits.js'
+import { LEDGER } from '../backends/redis/protocol.js'
 import { DEFAULT_COMMIT_WINDOW } from '../cache/settings/cache.js'
 import { type Policy, resolveResource } from '../cache/settings/policy.js'
 import { escapeName, unescapeKey } from '../redis/keys.js'
@@ -12,8 +13,8 @@ const MAX_KNOWN_PATTERNS = 2000
 export interface KeyRule {
   pattern: string
   /** What stalebound itself keeps under these keys. */
-  own?: 'entries' | 'metadata' | 'limit' | 'lock' | 'session'
-  /** For a cache's entries: the flags that pick that cache. */
+  own?: 'entries' | 'ledger' | 'metadata' | 'limit' | 'lock' | 'session'
+  /** For a cache's entries, and the ledgers of its feeds. */
   cache?: CacheName
   /** The library that keeps its jobs under these keys. */
   library?: string
@@ -45,6 +46,8 @@ export interface Resource {
   lagMs: number
   /** The longest TTL that is in order. */
   limitMs: number
+  /** For our own entries, if the policy says how long a feed may keep them. */
+  keepForMs?: number | undefined
   isStrong: boolean
   hasJitter: boolean
 }
@@ -102,10 +105,14 @@ export class KeyRules {
         resolveResource(policy, name)?.commitWindow ?? DEFAULT_COMMIT_WINDOW,
       )
       add(keys, { resource })
+      const { keepFor } = resolveResource(policy, name) ?? {}
+      const keepForMs = keepFor === undefined ? undefined : parseDuration('keepFor', keepFor)
+      const longestMs = resource.limitMs + Math.max(0, (keepForMs ?? 0) - resource.budgetMs)
       this.resourcesByKeyName.set(escapeName(name), {
         ...resource,
+        keepForMs,
         // Our own keys remember an invalidation until the source has caught up. In format sb1 they hold fences too.
-        limitMs: Math.max(resource.limitMs, FENCE_MS, resource.lagMs + commitWindowMs),
+        limitMs: Math.max(longestMs, FENCE_MS, resource.lagMs + commitWindowMs),
       })
     }
     add(policy.permanent, { isPermanent: true })
@@ -168,7 +175,7 @@ export class KeyRules {
       (this.application.keyPrefix ?? keyPrefix) === keyPrefix
     return this.knownRule({
       pattern: `${partition}:${resource}:*`,
-      own: 'entries',
+      own: resource === LEDGER ? 'ledger' : 'entries',
       cache,
       resource: isOurs ? this.resourcesByKeyName.get(resource as string) : undefined,
     })

@@ -28,17 +28,18 @@ export function withoutTtl({ pattern, stats, isPermanent }: Group): Finding[] {
   ]
 }
 
-export function overBudget({ pattern, stats, resource, own }: Group): Finding[] {
-  if (resource === undefined || stats.overBudget === 0) return []
-  const budget = formatDuration(resource.budgetMs)
+export function overBudget({ pattern, stats, resource, own, mayFollow }: Group): Finding[] {
+  if (resource === undefined || stats.overBudget === 0 || mayFollow) return []
+  const budget = formatDuration(resource.keepForMs ?? resource.budgetMs)
+  const limit = resource.keepForMs === undefined ? 'budget' : 'keepFor'
   return [
     {
       rule: 'over-budget',
       pattern,
       keys: stats.overBudget,
-      message: `TTLs reach ${inSeconds(stats.longestMs)}, but the budget of "${resource.name}" is ${budget}.`,
+      message: `TTLs reach ${inSeconds(stats.longestMs)}, but the ${limit} of "${resource.name}" is ${budget}.`,
       fix: own
-        ? 'A process runs with a larger maxStaleness. Give its createCache this policy, or correct the policy.'
+        ? 'A process runs with a larger maxStaleness or keepFor. Give its createCache this policy, or correct the policy.'
         : `Lower the TTL to ${budget} or less, jitter included, or raise maxStaleness if that age is acceptable.`,
     },
   ]

@@ -2,7 +2,14 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Cluster } from 'ioredis'
-import { createCache, createKeyspace, createLocks, createRateLimiter, createSessions } from 'stalebound'
+import {
+  createCache,
+  createFeed,
+  createKeyspace,
+  createLocks,
+  createRateLimiter,
+  createSessions,
+} from 'stalebound'
 import { redisStore } from 'stalebound/redis'
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
 import { audit } from '../../src/audit/index.js'
@@ -160,6 +167,45 @@ test('on a shared server, the policy holds for one cache only', async () => {
   ])
   expect((await run(server.url, { policy, namespace: 'shpo' })).passed).not.toContain('over-budget')
 }, 60_000)
+
+test.each(['server', 'cluster'])('entries that follow a feed are not over budget on a %s', async (kind) => {
+  const { url, keys } = kind === 'server' ? server : cluster
+  const store = redisStore(url, { timeout: '20s' })
+  const cache = createCache({ store, namespace: 'shop' })
+  onTestFinished(() => cache.close().then(() => store.close()))
+  const feed = createFeed({ changesSince: () => ({ source: 'shop', cursor: '0', changes: [] }) })
+  const load = (id: number) => id
+  const products = cache.resource('product', {
+    maxStaleness: '1s',
+    follows: feed.rows('products', 'id'),
+    load,
+  })
+  await until('the entries are stored', async () => {
+    await products.getMany(times(600, (i) => i))
+    await feed.sync()
+    await products.getMany(times(600, (i) => i))
+    return (await keys()).length > 600
+  })
+  const under = (product, more = {}) =>
+    run(url, { policy: { resources: { product: { maxStaleness: '1s', ...product }, ...more } } })
+
+  const plain = await run(url, { watchMs: 300 })
+  expect(plain).toMatchObject({ findings: [], skipped: [] })
+  expect(plain.patterns[0]!.ttl!.maxMs).toBeGreaterThan(5 * MINUTE)
+  expect(await under({})).toMatchObject({
+    findings: [],
+    skipped: [{ reason: expect.stringContaining('keepFor') }],
+  })
+  expect(await under({ keepFor: '10m' })).toMatchObject({ findings: [], skipped: [] })
+  expect((await under({ keepFor: '1m' })).findings).toMatchObject([
+    { message: expect.stringContaining('keepFor') },
+  ])
+
+  await cache.resource('page', { maxStaleness: '1d', load }).set(1, 1)
+  expect(brief((await under({}, { page: { maxStaleness: '1m' } })).findings)).toEqual([
+    'over-budget sb:shop:{*}:page:* 1',
+  ])
+})
 
 test('--watch finds the TTLs that keep being extended, except those meant to slide', async () => {
   await Promise.all(times(200, (i) => admin.set(`page:${i}`, 'x', 'PX', between(HOUR, 2 * HOUR))))

@@ -24,7 +24,9 @@ export function partitionKeys(channel: string, hashTag: string) {
 export const resourcePrefix = (head: string, resource: string) => `${head}:${escapeName(resource)}:`
 
 /** No escaped name of a resource starts like this. */
-export const ledgerKey = (head: string, name: string) => `${head}:%ledger:${name}`
+export const LEDGER = '%ledger'
+
+export const ledgerKey = (head: string, name: string) => `${head}:${LEDGER}:${name}`
 
 export const versionSuffix = (version: string) => version && VERSION_MARK + escapeName(version)
 
