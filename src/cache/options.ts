@@ -173,5 +173,6 @@ export interface WrapOptions<Value, Copy extends boolean = false>
   /** A TTL shorter than the budget: fixed, or computed from the value. */
   ttl?: Duration | ((value: NoInfer<Value>) => Duration | 0) | undefined
   /** The rows or tables that the function reads. While their feed proves them unchanged, the entry stays. */
-  follows?: Follows<never, NoInfer<Value>> | undefined
+  // biome-ignore lint/suspicious/noExplicitAny: the key of `wrap` is any plain data
+  follows?: Follows<any, NoInfer<Value>> | undefined
 }

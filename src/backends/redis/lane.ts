@@ -1,7 +1,7 @@
 import type { TableKey } from '../../memory/table.js'
 import { Batcher, ReplySize } from '../../redis/batcher.js'
 import type { RedisLink } from '../../redis/link.js'
-import type { BackendHost, Page, Peek, ResourceFacts, Soon } from '../backend.js'
+import type { BackendHost, Page, Peek, ResourceFacts, Soon, Trust } from '../backend.js'
 import { CLOCK_TOLERANCE_MS, READING_LIFE_MS } from './limits.js'
 import { type Mark, NO_MARK } from './marks.js'
 import { Operation, type Partition } from './partition.js'
@@ -22,6 +22,16 @@ export const UNAVAILABLE = { kind: 'unavailable' } as const
 interface PendingPeek {
   readonly key: TableKey
   resolve(peek: Peek | Promise<Peek>): void
+}
+
+/** What all values of one `MGET` are judged by. */
+interface Reading {
+  readonly head: Head
+  /** The script's last word on the resource. */
+  readonly about: Reply
+  readonly page: Page | undefined
+  readonly toLocal: number
+  readonly trust: Trust | undefined
 }
 
 /** One resource in one partition. It reads values with `MGET`, and judges whether they have been invalidated. */
@@ -87,22 +97,28 @@ export class Lane {
     if (ledgerName !== undefined) keys.push(ledgerKey(partition.keys.head, ledgerName))
     try {
       let about = partition.lastReplies.get(subject)
-      const reading = partition.read(keys)
+      const fetching = partition.read(keys)
       if (about === undefined || partition.clock.ageMs > READING_LIFE_MS) {
-        ;[about] = await Promise.all([partition.sync(subject), reading])
+        ;[about] = await Promise.all([partition.sync(subject), fetching])
       }
-      const { head, texts, isChecked } = await reading
+      const { head, texts, isChecked } = await fetching
       const pageText = ledgerName === undefined ? undefined : texts.pop()
       this.replySize.observe(texts)
       const values = texts.map((text, i) => (i === 0 || text === null ? undefined : new StoredValue(text)))
       if (values.some(Boolean) && !(isChecked && this.explains(about, head, values)))
         about = await partition.sync(subject)
-      const toLocal = partition.toLocal()
       const page = pageText ? partition.pageOf(pageText, head) : undefined
+      const reading = {
+        head,
+        about,
+        page,
+        toLocal: partition.toLocal(),
+        trust: partition.coherence?.trustFor(head),
+      }
       for (let i = 0; i < peeks.length; i++) {
         const { key, resolve } = peeks[i] as PendingPeek
         const value = values[i + 1]
-        resolve(value ? this.judge(key, value, head, about, toLocal, page) : NOTHING)
+        resolve(value ? this.judge(key, value, reading) : NOTHING)
       }
     } catch {
       for (const { resolve } of peeks) resolve(UNAVAILABLE)
@@ -117,51 +133,55 @@ export class Lane {
     return !values.some((value) => value && timeOf(value.id) > latest)
   }
 
-  private judge(
-    key: TableKey,
-    value: StoredValue,
-    head: Head,
-    about: Reply,
-    toLocal: number,
-    page: Page | undefined,
-  ): Peek | Promise<Peek> {
-    const { id, epoch, extras, since, windowMs } = value
-    const missing: Peek = { kind: 'missing', id }
+  private judge(key: TableKey, value: StoredValue, reading: Reading): Peek | Promise<Peek> {
+    const { head, about } = reading
+    const { id, epoch, extras } = value
     const keepsEarlierServers = this.host.afterFailover === 'keep' && !this.facts.isStrong
     const oldestValid = Math.max(about.clearedAt, keepsEarlierServers ? 0 : this.partition.serverSince)
-    if (epoch !== head.epoch || epoch !== about.head.epoch || id <= oldestValid) return missing
+    if (epoch !== head.epoch || epoch !== about.head.epoch || id <= oldestValid)
+      return { kind: 'missing', id }
     if (extras === undefined) {
       // The claim that follows reports what is foreign from its start.
       if (!value.isForeign) this.facts.foundBadEntry(key)
-      return missing
+      return { kind: 'missing', id }
     }
+    const mark = this.markOn(extras.tags, value.since, value.windowMs, head)
+    return mark instanceof Promise
+      ? this.judgeLater(value, mark, reading)
+      : this.judgeBy(value, mark, reading)
+  }
 
-    const { tags, note = '', inheritedMs = 0, isStale = false, boundMs = Infinity, endMs = Infinity } = extras
-    const localSince = since + toLocal
-    const judged = (mark: Mark): Peek =>
-      mark.id >= id
-        ? missing
-        : {
-            kind: 'found',
-            id,
-            text: value.text,
-            decoded: undefined,
-            since: localSince,
-            inheritedMs,
-            expiresAt: localSince + value.ttlMs,
-            boundUntil: localSince + boundMs,
-            endsAt: localSince + endMs,
-            leadMs: value.leadMs,
-            windowMs,
-            isStale,
-            tags,
-            note,
-            proof: extras.proof && { planId: extras.proof[0], provableTo: localSince + extras.proof[1] },
-            page,
-            trust: this.partition.coherence?.trustFor(head),
-            changedAt: Math.max(this.changeTime(about, value.changedAt), mark.changedAt) + toLocal,
-          }
-    const mark = this.markOn(tags, since, windowMs, head)
-    return mark instanceof Promise ? mark.then(judged, () => UNAVAILABLE) : judged(mark)
+  private judgeLater(value: StoredValue, marking: Promise<Mark>, reading: Reading): Promise<Peek> {
+    return marking.then(
+      (mark) => this.judgeBy(value, mark, reading),
+      () => UNAVAILABLE,
+    )
+  }
+
+  private judgeBy(value: StoredValue, mark: Mark, { about, toLocal, trust, page }: Reading): Peek {
+    const { id, text, leadMs, windowMs, extras = {} } = value
+    if (mark.id >= id) return { kind: 'missing', id }
+    const { tags, note = '', inheritedMs = 0, isStale = false, boundMs, endMs, proof } = extras
+    const since = value.since + toLocal
+    return {
+      kind: 'found',
+      id,
+      text,
+      decoded: undefined,
+      since,
+      inheritedMs,
+      expiresAt: since + value.ttlMs,
+      boundUntil: since + (boundMs ?? Infinity),
+      endsAt: since + (endMs ?? Infinity),
+      leadMs,
+      windowMs,
+      isStale,
+      tags,
+      note,
+      proof: proof && { planId: proof[0], provableTo: since + proof[1] },
+      page,
+      trust,
+      changedAt: Math.max(this.changeTime(about, value.changedAt), mark.changedAt) + toLocal,
+    }
   }
 }

@@ -1,6 +1,6 @@
 import { Batcher } from '../../redis/batcher.js'
 import type { RedisLink, Server } from '../../redis/link.js'
-import type { BackendHost, Page } from '../backend.js'
+import type { BackendHost, Page, Soon } from '../backend.js'
 import { Coherence, type Followed } from './coherence.js'
 import { CACHE_SCRIPT } from './lua/script.js'
 import { Marks } from './marks.js'
@@ -37,12 +37,11 @@ interface Times {
 /** One operation of the script. Those without a `key` are about the whole resource, or with no subject, about tags. */
 export class Operation {
   result: Result = 0
-  resolve!: (reply: Reply) => void
+  /** These four are set by `submit`. */
+  resolve!: (outcome: never) => void
   reject!: (error: unknown) => void
-  readonly reply = new Promise<Reply>((resolve, reject) => {
-    this.resolve = resolve
-    this.reject = reject
-  })
+  conclude!: (reply: Reply, operation: Operation) => unknown
+  recover!: (error: unknown) => unknown
   /** About how long its text will be, if `date` has yet to make that. */
   bytes = 0
   /** For a `set`: fills in the step and the text, once the server's time is known. */
@@ -106,14 +105,27 @@ export class Partition implements Followed {
     this.marks = new Marks(link, this.keys.marks)
   }
 
-  /** One tick's operations go in one run for each resource. */
-  submit(operation: Operation): Promise<Reply> {
+  /**
+   * One tick's operations go in one run for each resource. The last two are as for `then`, which would cost a
+   * promise more, and before Node 24 each promise runs the hooks of `AsyncLocalStorage`.
+   */
+  submit<Outcome = Reply>(
+    operation: Operation,
+    conclude: (reply: Reply, operation: Operation) => Soon<Outcome> = asItIs,
+    recover: (error: unknown) => Outcome = rethrow,
+  ): Promise<Outcome> {
+    operation.conclude = conclude
+    operation.recover = recover
+    const outcome = new Promise<Outcome>((resolve, reject) => {
+      operation.resolve = resolve
+      operation.reject = reject
+    })
     this.pending++
     const bytes = (operation.text?.length ?? operation.bytes) + (operation.key?.length ?? 0)
     // No caller waits for a commit, so Redis answers the claims first, and their loads run meanwhile.
     if (operation.step[0] === 'commit') this.batcher.addUnhurried(operation, bytes)
     else this.batcher.add(operation, bytes)
-    return operation.reply
+    return outcome
   }
 
   /** Runs the script for what it tells of the partition and the resource. */
@@ -269,13 +281,31 @@ export class Partition implements Followed {
     for (let i = 0; i < operations.length; i++) {
       const operation = operations[i] as Operation
       operation.result = reply.results[i] as Result
-      operation.resolve(reply)
+      end(operation, operation.conclude, reply)
     }
   }
 
   private fail(operations: Operation[], error: unknown): void {
     this.pending -= operations.length
-    for (const { reject } of operations) reject(error)
+    for (const operation of operations) end(operation, operation.recover, error)
+  }
+}
+
+const asItIs = (reply: Reply) => reply as never
+
+function rethrow(error: unknown): never {
+  throw error
+}
+
+function end<Given>(
+  operation: Operation,
+  outcomeOf: (given: Given, operation: Operation) => unknown,
+  given: Given,
+): void {
+  try {
+    operation.resolve(outcomeOf(given, operation) as never)
+  } catch (error) {
+    operation.reject(error)
   }
 }
 

@@ -7,6 +7,7 @@ import { Dependants } from './dependants.js'
 import { Lane, UNAVAILABLE } from './lane.js'
 import { RedisLease, tillOf } from './lease.js'
 import { LEASE_MS, SHORTEST_STAY_MS } from './limits.js'
+import type { Mark } from './marks.js'
 import type { Namespace } from './namespace.js'
 import { Operation, type Partition } from './partition.js'
 import {
@@ -22,6 +23,8 @@ import { Renewed } from './renewals.js'
 
 const STORED: Claim = { kind: 'stored' }
 const FENCED: Claim = { kind: 'fenced' }
+const unavailable = () => UNAVAILABLE
+const unconfirmed = (): Verdict => 'unavailable'
 const INVALIDATE: Step = ['invalidate', 0]
 
 class RunningFence extends Renewed {
@@ -49,42 +52,25 @@ export class RedisShelf implements Shelf {
   }
 
   peek(key: TableKey): Promise<Peek> {
-    const lane = this.knownLane(key)
-    return lane ? this.peekIn(lane, key) : this.peekOnceKnown(key)
+    return this.inLane<Peek>(key, this.peekIn, unavailable)
   }
 
-  async claim(key: TableKey, refusedValue: number, refusedLease: number): Promise<Claim> {
-    const { namespace } = this
-    try {
-      const lane = this.knownLane(key) ?? (await this.waitForLane(key))
-      if (!namespace.mayRead(lane.partition)) return UNAVAILABLE
-      const redisKey = lane.redisKey(key)
-      const operation = new Operation(this.subject, redisKey, [
-        'claim',
-        finite(refusedValue),
-        finite(refusedLease),
-      ])
-      const reply = await lane.partition.submit(operation)
-      const { result } = operation
-      if (typeof result === 'string') return this.lease(lane, redisKey, reply, this.changeTimeIn(key, result))
-      if (result === RESULT.stored) return STORED
-      if (typeof result === 'number') return result === RESULT.fenced ? FENCED : namespace.noteFull()
-      const [id, since, remainingMs, followsFailure] = result
-      const wait = (waitedMs: number) => namespace.waitForLease(redisKey, waitedMs, remainingMs)
-      return {
-        kind: 'busy',
-        id,
-        since: since + lane.partition.toLocal(),
-        followsFailure: followsFailure === 1,
-        wait,
-      }
-    } catch {
-      return UNAVAILABLE
+  claim(key: TableKey, refusedValue: number, refusedLease: number): Promise<Claim> {
+    const ask = (lane: Lane) => {
+      if (!this.namespace.mayRead(lane.partition)) return Promise.resolve(UNAVAILABLE)
+      const step: Step = ['claim', finite(refusedValue), finite(refusedLease)]
+      const conclude = (reply: Reply, operation: Operation) => this.claimIn(lane, key, reply, operation)
+      return lane.partition.submit(
+        new Operation(this.subject, lane.redisKey(key), step),
+        conclude,
+        unavailable,
+      )
     }
+    return this.inLane<Claim>(key, ask, unavailable)
   }
 
   /** The load began after its lease was granted, so dating it from the grant errs toward older. */
-  async commit(lease: RedisLease, offer: Offer): Promise<Verdict> {
+  commit(lease: RedisLease, offer: Offer): Promise<Verdict> {
     const { lane, epoch, id, keyChangedAt, toLocal } = lease
     this.namespace.leases.delete(lease)
     const since = lease.grantedAt - Math.ceil(Math.max(offer.inheritedMs, lease.receivedAt - offer.since))
@@ -97,17 +83,19 @@ export class RedisShelf implements Shelf {
       formatValue(offer, since, keyChangedAt),
     )
     if (offer.tags) this.subject.hasTags = true
-    try {
-      const reply = await lane.partition.submit(operation)
-      if (operation.result === RESULT.refused) return 'void'
-      const marking = lane.markOn(offer.tags, since, offer.windowMs, reply.head)
-      const mark = marking instanceof Promise ? await marking : marking
+    const verdictBy = (reply: Reply, mark: Mark): Verdict => {
       if (mark.id >= id) return 'void'
       const trust = offer.text === undefined ? undefined : this.trustIn(operation, lane, reply)
       return { trust, changedAt: Math.max(lease.changedAt, mark.changedAt + toLocal) }
-    } catch {
-      return 'unavailable'
     }
+    const conclude = (reply: Reply) => {
+      if (operation.result === RESULT.refused) return 'void'
+      const mark = lane.markOn(offer.tags, since, offer.windowMs, reply.head)
+      return mark instanceof Promise
+        ? mark.then((read) => verdictBy(reply, read), unconfirmed)
+        : verdictBy(reply, mark)
+    }
+    return lane.partition.submit<Verdict>(operation, conclude, unconfirmed)
   }
 
   async abandon(lease: RedisLease, mayRecur: boolean): Promise<void> {
@@ -181,22 +169,30 @@ export class RedisShelf implements Shelf {
     return this.dependants.expect(lifeMs)
   }
 
-  private peekIn(lane: Lane, key: TableKey): Promise<Peek> {
-    return this.namespace.mayRead(lane.partition) ? lane.peek(key) : Promise.resolve(UNAVAILABLE)
-  }
+  private readonly peekIn = (lane: Lane, key: TableKey): Promise<Peek> =>
+    this.namespace.mayRead(lane.partition) ? lane.peek(key) : Promise.resolve(UNAVAILABLE)
 
-  private peekOnceKnown(key: TableKey): Promise<Peek> {
-    return this.waitForLane(key).then(
-      (lane) => this.peekIn(lane, key),
-      () => UNAVAILABLE,
-    )
+  private claimIn(lane: Lane, key: TableKey, reply: Reply, { result, key: redisKey = '' }: Operation): Claim {
+    const { namespace } = this
+    if (typeof result === 'string') return this.lease(lane, redisKey, reply, this.changeTimeIn(key, result))
+    if (result === RESULT.stored) return STORED
+    if (typeof result === 'number') return result === RESULT.fenced ? FENCED : namespace.noteFull()
+    const [id, since, remainingMs, followsFailure] = result
+    const wait = (waitedMs: number) => namespace.waitForLease(redisKey, waitedMs, remainingMs)
+    return {
+      kind: 'busy',
+      id,
+      since: since + lane.partition.toLocal(),
+      followsFailure: followsFailure === 1,
+      wait,
+    }
   }
 
   /**
    * Runs an operation that invalidates the key, then does the same for the key's other versions and for the values
    * that were built from it. If Redis does not confirm the first two, `retryStep` is tried until it does.
    */
-  private async change<Result>(
+  private change<Result>(
     key: TableKey,
     operation: Operation,
     retryStep: Step | undefined,
@@ -204,20 +200,24 @@ export class RedisShelf implements Shelf {
   ): Promise<Result> {
     const tag = () => keyTag(this.facts.name, key)
     this.dependants.forgetLocally(tag)
-    let lane: Lane | undefined
-    let reply: Reply
-    try {
-      lane = this.knownLane(key) ?? (await this.waitForLane(key))
-      operation.key = lane.redisKey(key)
-      reply = await lane.partition.submit(operation)
-      if (reply.otherVersions.length > 0) await this.invalidateVersions(lane, key, reply)
-    } catch (error) {
+    let lane: Lane
+    const fail = (error: unknown): never => {
       if (retryStep) this.retryLater(lane, key, retryStep)
       throw error
     }
-    const marking = this.dependants.mark(tag, lane.partition, reply)
-    if (marking) await marking
-    return conclude(lane, reply, operation)
+    const markDependants = (reply: Reply) =>
+      this.dependants.mark(tag, lane.partition, reply)?.then(() => conclude(lane, reply, operation)) ??
+      conclude(lane, reply, operation)
+    const dropOthers = (reply: Reply) =>
+      reply.otherVersions.length > 0
+        ? this.invalidateVersions(lane, key, reply).then(() => markDependants(reply), fail)
+        : markDependants(reply)
+    const run = (found: Lane) => {
+      lane = found
+      operation.key = lane.redisKey(key)
+      return lane.partition.submit(operation, dropOthers, fail)
+    }
+    return this.inLane(key, run, fail)
   }
 
   /** A script may touch only the keys that it is given, so other versions take a second run. */
@@ -261,8 +261,17 @@ export class RedisShelf implements Shelf {
     return partition && this.laneIn(partition)
   }
 
-  private async waitForLane(key: TableKey): Promise<Lane> {
-    return this.laneIn(await this.namespace.waitForPartitionOf(key))
+  /** `recover` is for when Redis is away before it has said how its keys are laid out. */
+  private inLane<Result>(
+    key: TableKey,
+    work: (lane: Lane, key: TableKey) => Promise<Result>,
+    recover: (error: unknown) => Result,
+  ): Promise<Result> {
+    const lane = this.knownLane(key)
+    if (lane) return work(lane, key)
+    return this.namespace
+      .waitForPartitionOf(key)
+      .then((partition) => work(this.laneIn(partition), key), recover)
   }
 
   laneIn(partition: Partition): Lane {

@@ -53,13 +53,14 @@ export class Committer {
     return prepared
   }
 
-  /** Gives whether it is confirmed that no invalidation came since the load started. */
+  /** Gives whether it is confirmed that no invalidation came since the load started. If later, it first calls `onLateEnd`. */
   commit(
     request: Request,
     watch: Watch,
     claim: Claim,
     load: Load,
     { snapshot, offer }: Prepared,
+    onLateEnd: () => void,
   ): Soon<boolean> {
     const hasKey = stillHasKey(this.settings, request.arg, request.key)
     const canConfirm = hasKey && load.keeping === 'anywhere'
@@ -71,7 +72,9 @@ export class Committer {
     return verdict instanceof Promise
       ? verdict.then((settled) => {
           request.isCutOff ||= settled === 'unavailable'
-          return this.conclude(request, watch, load, snapshot, settled)
+          const isConfirmed = this.conclude(request, watch, load, snapshot, settled)
+          onLateEnd()
+          return isConfirmed
         })
       : this.conclude(request, watch, load, snapshot, verdict)
   }

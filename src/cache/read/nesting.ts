@@ -141,7 +141,10 @@ export class Nesting {
     const clockOffset = clock === this.clock ? 0 : clock.now() - this.clock.now() - 1
     // The value may have been dated after the wall clock was stepped, and the outer load began before that.
     // A date from this process includes the step only as far as it is later than the outer load's.
-    const laterMs = Math.max(0, snapshot.since + snapshot.inheritedMs + clockOffset - outer.startedAt)
+    const laterMs = Math.max(
+      0,
+      snapshot.since + Math.max(0, snapshot.inheritedMs) + clockOffset - outer.startedAt,
+    )
     const skippedMs = Math.min(
       (clock.skippedMs ?? 0) - outer.skippedMs,
       request.source === 'redis' ? Infinity : laterMs,

@@ -117,10 +117,13 @@ export class Reader {
         retries.stopRefreshing(key, snapshot)
 
       // 6. Commit: store the value, unless an invalidation came meanwhile. The caller does not wait for that.
-      const isConfirmed = committer.commit(request, watch, claim, load, prepared)
+      const isConfirmed = committer.commit(request, watch, claim, load, prepared, this.lander(watch, flight))
       request.committed = isConfirmed
       flight.end({ kind: 'loaded', snapshot, loadOrder: load.order, isConfirmed })
-      if (isConfirmed instanceof Promise) this.landAfter(isConfirmed, watch, flight)
+      if (isConfirmed instanceof Promise) {
+        flight.phase = { name: 'committing', done: isConfirmed }
+        this.inBackground(isConfirmed)
+      }
       return answers.giveLoaded(request, snapshot)
     } catch (error) {
       const abandoning = committer.fail(request, claim, load, error)
@@ -234,10 +237,8 @@ export class Reader {
     return value
   }
 
-  private landAfter(commit: Promise<unknown>, watch: Watch<Flight>, flight: Flight): void {
-    const done = commit.then(() => this.land(watch, flight))
-    flight.phase = { name: 'committing', done }
-    this.inBackground(done)
+  private lander(watch: Watch<Flight>, flight: Flight): () => void {
+    return () => this.land(watch, flight)
   }
 
   private land(watch: Watch<Flight>, flight: Flight | undefined): void {

@@ -119,7 +119,7 @@ export class Writer {
 
     // 3. Lift the fences. The lease is still valid only if no other write or invalidation overlapped.
     const lifting = lift()
-    let confirming: Promise<void> | undefined
+    let confirming = lifting
     if (watch && prepared) {
       const verdict = lease ? shelf.commit(lease, prepared.offer) : 'void'
       confirming = this.keepOnceConfirmed(
@@ -128,10 +128,15 @@ export class Writer {
         watch,
         order,
       )
-    } else if (lifting) confirming = this.confirm(lifting, keys)
-    else this.forget(keys)
+    } else if (!lifting) this.forget(keys)
     this.report(keys, prepared === undefined)
-    if (confirming) await confirming.catch((error) => this.giveUp(error, result))
+    try {
+      if (confirming) await confirming
+    } catch (error) {
+      this.giveUp(error, result)
+    } finally {
+      if (lifting && !prepared) this.forget(keys)
+    }
     return result
   }
 
@@ -173,14 +178,12 @@ export class Writer {
     return this.settings.isEnabled && scopes.current()?.transaction === undefined
   }
 
-  private async confirm(confirming: Promise<unknown>, keys: TableKey[]): Promise<void> {
-    try {
-      await confirming
-    } catch (error) {
+  private confirm(confirming: Promise<unknown>, keys: TableKey[]): Promise<void> {
+    const forget = () => this.forget(keys)
+    return confirming.then(forget, (error) => {
+      forget()
       throw unconfirmed(this.settings.owner, error)
-    } finally {
-      this.forget(keys)
-    }
+    })
   }
 
   /** Under `'report'`, a backend that is away does not roll a transaction back. Its end reports that. */
@@ -197,22 +200,16 @@ export class Writer {
   }
 
   /** The watch shows whether something else changed the key meanwhile, which may have come later. */
-  private async keepOnceConfirmed(
-    prepared: Prepared,
-    confirming: Promise<Verdict>,
-    watch: Watch,
-    order: number,
-  ) {
-    let verdict: Verdict = 'void'
-    try {
-      verdict = await confirming
-    } catch (error) {
-      throw unconfirmed(this.settings.owner, error)
-    } finally {
-      if (watch.isInvalidated) verdict = 'void'
+  private keepOnceConfirmed(prepared: Prepared, confirming: Promise<Verdict>, watch: Watch, order: number) {
+    const keep = (verdict: Verdict) => {
+      const { isInvalidated } = watch
       this.copies.forget(watch.key)
-      this.keep(watch.key, prepared, verdict, order)
+      if (!isInvalidated) this.keep(watch.key, prepared, verdict, order)
     }
+    return confirming.then(keep, (error) => {
+      keep('void')
+      throw unconfirmed(this.settings.owner, error)
+    })
   }
 
   private prepare(arg: unknown, key: TableKey, value: unknown, since: number): Prepared {
