@@ -30,9 +30,13 @@ function inTree(root: string): Postgres {
   }
 }
 
-function fromPath(): Postgres {
+function onPath(program: string): string | undefined {
   const folders = (process.env.PATH ?? '').split(delimiter)
-  const initdb = folders.map((folder) => join(folder, 'initdb')).find(existsSync)
+  return folders.map((folder) => join(folder, program)).find(existsSync)
+}
+
+function fromPath(): Postgres {
+  const initdb = onPath('initdb')
   if (initdb === undefined) throw new Error(ADVICE)
   const found: Postgres = { bin: dirname(realpathSync(initdb)), libraries: [], shareIn: async () => found }
   return found
@@ -45,4 +49,15 @@ export async function findPostgres(): Promise<Postgres> {
   return unpackedForHost([`postgresql-${version}`, 'libpq5']).then(inTree, (error) => {
     throw new Error(`Fetching Debian's PostgreSQL failed. Check apt's sources. ${error.message}`)
   })
+}
+
+/** The connection pooler, and the folders of its libraries. Rejects, saying what to install, if there is none. */
+export async function findPgBouncer(): Promise<{ program: string; libraries: string[] }> {
+  if (isDebian) {
+    const root = await unpackedForHost(['pgbouncer'])
+    return { program: join(root, 'usr/sbin/pgbouncer'), libraries: libraryFolders(root) }
+  }
+  const program = onPath('pgbouncer')
+  if (program === undefined) throw new Error('Install PgBouncer, and add its folder to PATH.')
+  return { program, libraries: [] }
 }

@@ -5,6 +5,7 @@ import { StaleboundError } from '../errors.js'
 import { addAdviseCommand } from './advise.js'
 import { addAuditCommand } from './audit.js'
 import { addOperateCommands } from './operate.js'
+import { addPostgresCommand } from './postgres.js'
 import { addSimulateCommand } from './simulate.js'
 
 const WRONG_USE = 2
@@ -22,6 +23,7 @@ addAdviseCommand(program)
 addSimulateCommand(program)
 addAuditCommand(program)
 addOperateCommands(program)
+addPostgresCommand(program)
 
 // A reader such as `head` may stop listening.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -1,11 +1,11 @@
 // A real PostgreSQL server on loopback, for tests and benchmarks.
-import { execFile, type SpawnOptions, spawn } from 'node:child_process'
+import { type ChildProcess, execFile, type SpawnOptions, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { chown, mkdtemp, rm } from 'node:fs/promises'
+import { appendFile, chown, mkdtemp, rm, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
-import { findPostgres } from '../../scripts/install-postgres.js'
+import { findPgBouncer, findPostgres } from '../../scripts/install-postgres.js'
 import { leaveOut } from './leave-out.js'
 import { HOST, nextPort, startWatchdog } from './server-node.js'
 
@@ -37,9 +37,11 @@ async function prepare(folder: string) {
   return { bin, options: { cwd: folder, env, ...(isRoot && { uid: NOBODY, gid: NOBODY }) } }
 }
 
-async function launch(bin: string, options: SpawnOptions & { cwd: string }, settings: string[]) {
-  const args = ['-D', 'data', ...settings.flatMap((setting) => ['-c', setting])]
-  const child = spawn(join(bin, 'postgres'), args, { ...options, stdio: ['ignore', 'ignore', 'pipe'] })
+type Options = SpawnOptions & { cwd: string }
+
+/** Resolves once the program has logged `ready`. If this process dies, the program and its folder go too. */
+async function launch(program: string, args: string[], options: Options, ready: RegExp) {
+  const child = spawn(program, args, { ...options, stdio: ['ignore', 'ignore', 'pipe'] })
   await once(child, 'spawn')
   const watchdog = startWatchdog(child.pid!, options.cwd)
   child.once('exit', () => watchdog.kill('SIGKILL'))
@@ -47,36 +49,115 @@ async function launch(bin: string, options: SpawnOptions & { cwd: string }, sett
     let log = ''
     child.stderr.on('data', (chunk) => {
       log = log.slice(-4000) + chunk
-      if (log.includes('ready to accept connections')) resolve()
+      if (ready.test(log)) resolve()
     })
-    child.once('close', () => reject(new Error(`PostgreSQL did not start:\n${log}`)))
+    child.once('close', () => reject(new Error(`${program} did not start:\n${log}`)))
   })
   return child
 }
 
+async function onFreePort(start: (port: number) => Promise<ChildProcess>) {
+  for (let attempt = 1; ; attempt++) {
+    const port = nextPort()
+    try {
+      return { port, child: await start(port) }
+    } catch (error) {
+      if (attempt === 10 || !/already in use/i.test(String(error))) throw error
+    }
+  }
+}
+
+async function end(child: ChildProcess, signal: NodeJS.Signals): Promise<void> {
+  if (child.kill(signal)) await once(child, 'exit')
+}
+
+const urlOf = (port: number) => `postgres://postgres@${HOST}:${port}/postgres`
+const remove = (folder: string) => rm(folder, { recursive: true, force: true, maxRetries: 3 })
+
+export type PostgresServer = Awaited<ReturnType<typeof startPostgres>>
+
 /** An empty server. `settings` are more of its settings, such as `max_connections=200`. */
 export async function startPostgres({ settings = [] }: { settings?: string[] } = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'stalebound-postgres-'))
-  const remove = () => rm(folder, { recursive: true, force: true, maxRetries: 3 })
   try {
     const { bin, options } = await prepare(folder)
-    await promisify(execFile)(join(bin, 'initdb'), [...INIT, 'data'], options)
-    for (let attempt = 1; ; attempt++) {
-      const port = nextPort()
-      const child = await launch(bin, options, [...SETTINGS, `port=${port}`, ...settings]).catch((error) => {
-        if (attempt === 10 || !/already in use/i.test(String(error))) throw error
-      })
-      if (child === undefined) continue
-      return {
-        url: `postgres://postgres@${HOST}:${port}/postgres`,
-        async stop(): Promise<void> {
-          if (child.kill('SIGQUIT')) await once(child, 'exit')
-          await remove()
-        },
-      }
+    const run = (program: string, ...args: string[]) => promisify(execFile)(program, args, options)
+    const serve = (data: string, port: number) => {
+      const args = [...SETTINGS, `port=${port}`, ...settings].flatMap((setting) => ['-c', setting])
+      return launch(join(bin, 'postgres'), ['-D', data, ...args], options, /ready to accept .*connections/)
+    }
+    await run(join(bin, 'initdb'), ...INIT, 'data')
+    let { port, child } = await onFreePort((port) => serve('data', port))
+
+    /** Ends the server, cleanly or as in a crash, and starts it again on the same port. */
+    async function restart({ crash = false, whileDown = async (): Promise<unknown> => undefined } = {}) {
+      await end(child, crash ? 'SIGQUIT' : 'SIGINT')
+      await whileDown()
+      child = await serve('data', port)
+    }
+    const copyTo = (name: string) =>
+      restart({ whileDown: () => run('sh', '-c', `rm -rf ${name} && cp -Rp data ${name}`) })
+
+    return {
+      port,
+      url: urlOf(port),
+      restart,
+      /** Restarts the server, and keeps a copy of its data. */
+      backUp: () => copyTo('backup'),
+      /** Puts the copy in the server's place, as a failover that loses commits does. */
+      restore: () =>
+        restart({ crash: true, whileDown: () => run('sh', '-c', 'rm -rf data && cp -Rp backup data') }),
+      /** Restarts the server, and starts another that streams from it. Stop that one first. */
+      async startStandby() {
+        await copyTo('standby')
+        await run('touch', 'standby/standby.signal')
+        const source = `primary_conninfo = 'host=${HOST} port=${port} user=postgres'\n`
+        await appendFile(join(folder, 'standby/postgresql.conf'), source)
+        const standby = await onFreePort((port) => serve('standby', port))
+        return { url: urlOf(standby.port), stop: () => end(standby.child, 'SIGQUIT') }
+      },
+      async stop(): Promise<void> {
+        await end(child, 'SIGQUIT')
+        await remove(folder)
+      },
     }
   } catch (error) {
-    await remove()
+    await remove(folder)
     throw error
   }
+}
+
+/** Whether this system can run PgBouncer. If not, it says that `tests` are left out, and why. */
+export function hasPgBouncer(tests: string): Promise<boolean> {
+  return findPgBouncer().then(
+    () => true,
+    (error: Error) => leaveOut(tests, error.message) ?? false,
+  )
+}
+
+/** PgBouncer in transaction mode. It hands out its connections in turn, so no session state lasts. */
+export async function startPgBouncer(serverPort: number) {
+  const { program, libraries } = await findPgBouncer()
+  const cwd = await mkdtemp(join(tmpdir(), 'stalebound-pgbouncer-'))
+  const { port, child } = await onFreePort(async (port) => {
+    const config = `[databases]
+* = host=${HOST} port=${serverPort} user=postgres
+[pgbouncer]
+listen_addr = ${HOST}
+listen_port = ${port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 3
+server_round_robin = 1
+${process.getuid?.() === 0 ? 'user = nobody' : ''}`
+    await writeFile(join(cwd, 'pgbouncer.ini'), config)
+    return launch(
+      program,
+      ['pgbouncer.ini'],
+      { cwd, env: { LD_LIBRARY_PATH: libraries.join(':') } },
+      /process up/,
+    )
+  })
+  return { port, stop: () => end(child, 'SIGKILL').then(() => remove(cwd)) }
 }
