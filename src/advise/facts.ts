@@ -8,7 +8,7 @@ import { type Duration, formatDuration, parseDuration, parseLifetime } from '../
 /** What you know about one resource. */
 export interface AdviceInput
   extends PolicyFacts,
-    Pick<PolicyOptions, 'lag' | 'ttl' | 'jitter' | 'staleIfError'> {
+    Pick<PolicyOptions, 'lag' | 'ttl' | 'jitter' | 'staleIfError' | 'keepFor'> {
   /** How old an answer may be. Required, unless the data is `immutable`. */
   readonly maxStaleness?: Duration
   /**
@@ -30,6 +30,7 @@ export const ADVISED_OPTIONS = [
   'ttl',
   'jitter',
   'staleIfError',
+  'keepFor',
 ] as const
 
 /** @internal */
@@ -100,6 +101,7 @@ export function readFacts(input: AdviceInput) {
     ...times,
     consistency,
     staleIfErrorMs,
+    keepForMs: input.keepFor === undefined ? undefined : parseLifetime('keepFor', input.keepFor),
     jitter: jitter === 'level' || jitter === 'off' ? jitter : parseShare('jitter', jitter),
     strategy: strategyOf(input),
     dropsOnChange: facts.invalidatedOnWrite || consistency === 'strong',

@@ -1,9 +1,10 @@
 import { type AdviceCode, codeFor } from './code.js'
 import { type AdviceInput, type Facts, readFacts } from './facts.js'
+import { adviseFollowing, type FollowingAdvice } from './following.js'
 import { type Prediction, predict } from './predict.js'
 import { type Cause, causes, changesOften, evictionNote, justify, lagAdjustment } from './reasons.js'
 
-export type { AdviceCode, AdviceInput, Cause, Prediction }
+export type { AdviceCode, AdviceInput, Cause, FollowingAdvice, Prediction }
 
 /** Another TTL, and what it would do. */
 export interface Alternative extends Prediction {
@@ -35,6 +36,8 @@ export interface Advice extends Prediction {
   causes: Cause[]
   /** Whether writes should drop entries too. */
   invalidateOnWrite: boolean
+  /** Set where following the database's changes would do much better than the TTL. */
+  following: FollowingAdvice | null
   /** What the eviction policy does to these keys. */
   evictionNote: string
   /** The range to draw TTLs from, so that keys loaded together do not expire together. */
@@ -87,6 +90,7 @@ export function advise(input: AdviceInput): Advice {
     lagAdjustment: lagAdjustment(facts),
     causes: causes(facts),
     invalidateOnWrite: false,
+    following: null,
     evictionNote: evictionNote(facts),
     jitter: null,
     expectedHitRatio: null,
@@ -106,6 +110,7 @@ export function advise(input: AdviceInput): Advice {
     ...record,
     ...chosen,
     invalidateOnWrite: dropsOnWrite,
+    following: adviseFollowing(facts, ttlMs),
     jitter: { minMs: shortestMs, maxMs: ttlMs },
     schedule: schedule(facts, toleranceMs - lagMs),
     largerTolerances: largerTolerances(facts, toleranceMs, chosen.expectedLoadsPerSecond),

@@ -3,6 +3,7 @@ import { resolveCacheSettings } from '../cache/settings/cache.js'
 import { applyPolicy, type Policy, type PolicyResource, resolveResource } from '../cache/settings/policy.js'
 import { type AnyResourceOptions, resolveSettings } from '../cache/settings/resource.js'
 import { OptionError } from '../errors.js'
+import { createFeed } from '../follow/feed.js'
 import { describe } from '../options.js'
 import { checkFacts } from './facts.js'
 import { policySchema, SHARED_FIELDS } from './schema.js'
@@ -30,7 +31,14 @@ function refusalOf(check: () => unknown): string | undefined {
 
 /** Holds an entry to the rules of the cache and of `advise`. The functions stand for those in code. */
 function declare(entry: PolicyResource): void {
-  const code = { load() {}, sizeOf: entry.maxBytes === undefined ? undefined : () => 1 }
+  const code = {
+    load() {},
+    sizeOf: entry.maxBytes === undefined ? undefined : () => 1,
+    follows:
+      entry.keepFor === undefined
+        ? undefined
+        : createFeed({ changesSince: () => Promise.reject() }).table('any'),
+  }
   resolveSettings(
     '',
     applyPolicy({ resources: { '': entry } }, '', code) as unknown as AnyResourceOptions,

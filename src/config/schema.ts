@@ -71,6 +71,8 @@ const shared = {
   commitWindow: about('How long after an invalidation its change may still be committed.', duration),
   maxInvalidationLag: about("How long a near copy may outlive another instance's invalidation.", duration),
   enabled: about('With false, reads go to the source. Invalidations still go out.', v.boolean()),
+  keepFor: about('For a resource that follows a feed: the longest that a proof keeps an entry.', duration),
+  verify: about('The share of hits to compare with the source, from 0% to 100%.', share),
   reason: about('For advise: why this tolerance is acceptable.', v.string()),
   changesEvery: about('For advise: the mean time between changes of one key.', duration),
   refreshedEvery: about('For advise: the source is rebuilt on a schedule with this period.', duration),

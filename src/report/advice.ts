@@ -68,6 +68,7 @@ function outline(advice: Advice) {
           'The conservative choice shows each refresh sooner, and leaves room for one that runs late.',
         ]
       : [],
+    'Follow the database': advice.following ? [advice.following.note] : [],
     Eviction: [advice.evictionNote],
     'What a larger tolerance would save': advice.largerTolerances.map(
       (larger) =>

@@ -54,6 +54,32 @@ test('data that changes often for its TTL should be invalidated on write too', (
   expect(bounded({ changesEvery: '1h' }).invalidateOnWrite).toBe(false)
 })
 
+test('following is advised where entries would be mostly stale, or loads mostly wasted', () => {
+  const following = (facts) => advise({ maxStaleness: '60s', consistency: 'bounded', ...facts }).following
+  expect(following({ changesEvery: '10s' })).toMatchObject({ because: 'stale', expectedLoadsPerSecond: null })
+  const quiet = { maxStaleness: '1s', changesEvery: '1d', readsPerSecond: 100 }
+  expect(following(quiet)).toMatchObject({
+    because: 'loads',
+    expectedLoadsPerSecond: expect.closeTo(1 / 600, 4),
+  })
+  expect(following({ ...quiet, keepFor: '1m' })?.note).toMatch(
+    'up to 60s under the same bound, with about 59 times',
+  )
+  expect(adviceText(advise({ ...quiet, consistency: 'bounded' }))).toMatch(
+    /Follow the database\n.*feed\.rows/s,
+  )
+  for (const facts of [
+    {},
+    { immutable: true, readsPerSecond: 100 },
+    { changesEvery: '5m', readsPerSecond: 100 },
+    { changesEvery: '10s', invalidatedOnWrite: true },
+    { changesEvery: '10s', consistency: 'strong' },
+    { ...quiet, readsPerSecond: 0.001 },
+  ]) {
+    expect(following(facts), JSON.stringify(facts)).toBeNull()
+  }
+})
+
 test('each cause applies only where the facts say so', () => {
   const applying = (input: object) => bounded(input).causes.map(({ applies }) => applies)
   expect(applying({})).toEqual([true, false, null])

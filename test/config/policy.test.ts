@@ -2,10 +2,10 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import fc from 'fast-check'
-import { createCache } from 'stalebound'
+import { createCache, createFeed } from 'stalebound'
 import { loadPolicy, PolicyError } from 'stalebound/config'
 import { ManualClock } from 'stalebound/testing'
-import { afterAll, describe, expect, test } from 'vitest'
+import { afterAll, describe, expect, test, vi } from 'vitest'
 import { advisePolicy } from '../../src/advise/policy.js'
 import { applyPolicy } from '../../src/cache/settings/policy.js'
 import { policyJsonSchema } from '../../src/config/json-schema.js'
@@ -52,6 +52,9 @@ test('anchors and merges work', () => {
 test.each([
   [product('maxStaleness: 60'), 3, "Write '60s' for seconds"],
   [product('maxStaleness: 1m', 'max_staleness: 1m'), 4, 'Did you mean "maxStaleness"'],
+  [product('maxStaleness: 1m', 'keepFor: 10s'), 4, 'under the budget'],
+  [product('maxStaleness: 1m', 'verify: 101%'), 4, "from '0%' to '100%'"],
+  [product('maxStaleness: 1m', 'verify: 0.01'), 4, "such as '1%'"],
   [product('lag: 5s'), 2, 'has no tolerance'],
   [product(), 2, 'it is empty'],
   [product('lag: 2m', 'maxStaleness: 1m'), 3, 'leaves nothing'],
@@ -144,6 +147,21 @@ describe('in a cache', () => {
       load: (id: number) => id,
     })
     expect((await products.getEntry(1)).remainingMs).toBe(55_000)
+  })
+
+  test('the file sets keepFor and verify, and a resource that follows nothing can share the class', async () => {
+    const policy = load(
+      'classes:\n  live: { maxStaleness: 1s, keepFor: 1h, verify: 100% }\nresources:\n  a: { class: live }\n  b: { class: live, verify: 0% }',
+    )
+    const follows = createFeed({ changesSince: () => ({ source: 'test', cursor: '', changes: [] }) }).table(
+      'a',
+    )
+    expect(applyPolicy(policy, 'a', { follows })).toMatchObject({ keepFor: '1h', verify: '100%' })
+    const cache = createCache({ policy, clock: new ManualClock() })
+    const [a, b] = [cache.resource('a', { follows, load: () => 1 }), cache.resource('b', { load: () => 1 })]
+    for (const resource of [b, b, a, a]) await resource.get(1)
+    await vi.waitFor(() => expect([a.stats().verified, b.stats().verified]).toEqual([1, 0]))
+    await cache.close()
   })
 
   test('a resource overrules its class, and the facts are left out', () => {

@@ -3,7 +3,7 @@ import type { Follow } from '../../follow/feed.js'
 import { describe } from '../../options.js'
 import { formatDuration, parseLifetime } from '../../time/duration.js'
 
-const DEFAULT_KEEP_FOR_MS = 600_000
+export const DEFAULT_KEEP_FOR_MS = 600_000
 const MAX_FOLLOWS = 100
 /** Enough to find a loader that reads more than it follows, at a cost that no source will notice. */
 const DEFAULT_VERIFY = { share: 0.001, pauseMs: 1000 }
