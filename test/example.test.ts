@@ -16,20 +16,22 @@ async function runExample(args: string[], isDone: (output: string) => boolean) {
   }
   const [status] = await once(child, 'close')
   expect(child.killed, output).toBe(true)
-  expect(output).toMatch(
-    /\(0 failed\)\nHits +[1-9]\d+.*Oldest age served +[1-9]\d* ms, of a budget of 2000 ms: kept/s,
-  )
+  expect(output).toMatch(/Oldest, out of date for +\d+ ms +\d+ ms\nBound of 1000 ms +kept +kept/)
   expect(status).toBe(0)
+  return output
 }
 
 vi.setConfig({ testTimeout: 120_000 })
 
-/** Entries have had time to expire, and there have been enough reads for some to hit. */
-const hasRunLongEnough = (output: string) => /^ *([3-9]|\d\d)s +\d{3,} reads/m.test(output)
+/** Entries have had time to expire. */
+const hasRunLongEnough = (output: string) => /^Loads after ([3-9]|\d\d) s +\d{3,} /m.test(output)
 
-test.concurrent('the example keeps its budget in one process', () => runExample([], hasRunLongEnough))
+test.concurrent('the example keeps its bound in one process, where following saves most loads', async () => {
+  const [, plain, following] = /once warm +(\d+) +(\d+)/.exec(await runExample([], hasRunLongEnough))!
+  expect(Number(following)).toBeLessThan(Number(plain) / 2)
+})
 
-test.concurrent('the example keeps its budget in three processes while Redis is stopped and continued', async (context) => {
+test.concurrent('the example keeps its bound in three instances while Redis is stopped and continued', async (context) => {
   const server = await startRedis()
   context.onTestFinished(server.stop)
   const [node] = server.nodes
@@ -37,7 +39,7 @@ test.concurrent('the example keeps its budget in three processes while Redis is 
   await runExample(['--redis', server.url], (output) => {
     // On a busy machine, Redis can seem to be away before it is stopped.
     const isUp = output.split('Redis is away').length === output.split('Redis is back').length
-    if (pausedAt === undefined && isUp && output.includes(' 1s ')) {
+    if (pausedAt === undefined && isUp && output.includes('after 1 s')) {
       pausedAt = output.length
       node.pause()
     }

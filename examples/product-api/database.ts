@@ -1,34 +1,31 @@
-// A slow stand-in for a database, and its client.
-import { once } from 'node:events'
-import { createServer } from 'node:http'
-import type { AddressInfo } from 'node:net'
+// PostgreSQL in this process, and a writer that no cache hears from.
+import { PGlite } from '@electric-sql/pglite'
 
 export interface Product {
   id: number
   price: number
-  /** When the database read this row. It lets the client measure ages without trusting the cache. */
-  readAt: number
 }
 
-export const QUERY_MS = 80
+export const PRODUCT_COUNT = 200
 
-export async function startDatabase() {
-  const prices = new Map<number, number>()
-  const counts = { loads: 0, changes: 0 }
-  const server = createServer((request, response) => {
-    const id = Number(request.url?.slice(1))
-    const isChange = request.method === 'POST'
-    counts[isChange ? 'changes' : 'loads']++
-    prices.set(id, (prices.get(id) ?? 100) + (isChange ? 1 : 0))
-    const row = JSON.stringify({ id, price: prices.get(id), readAt: Date.now() })
-    setTimeout(() => response.end(row), QUERY_MS)
-  })
-  await once(server.listen(0, '127.0.0.1'), 'listening')
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, counts }
-}
+export async function openDatabase() {
+  const client = await PGlite.create()
+  await client.exec(`create table products (id int primary key, price int not null);
+    insert into products select generate_series(1, ${PRODUCT_COUNT}), 100`)
+  const replacedAt = new Map<string, number>()
 
-export function connect(url: string) {
-  const query = async (method: string, id: number) =>
-    (await (await fetch(`${url}/${id}`, { method })).json()) as Product
-  return { findProduct: (id: number) => query('GET', id), raisePrice: (id: number) => query('POST', id) }
+  return {
+    client,
+    async findProduct(id: number) {
+      return (await client.query<Product>('select * from products where id = $1', [id])).rows[0] as Product
+    },
+    async raisePrice(id: number) {
+      const sql = 'update products set price = price + 1 where id = $1 returning price - 1 as old'
+      const { rows } = await client.query<{ old: number }>(sql, [id])
+      replacedAt.set(`${id} ${rows[0]?.old}`, performance.now())
+    },
+    /** For how long the row had been out of date at that time, by the writer's record and not the cache's. */
+    stalenessOf: ({ id, price }: Product, time: number) =>
+      Math.max(0, time - (replacedAt.get(`${id} ${price}`) ?? Infinity)),
+  }
 }

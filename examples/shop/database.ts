@@ -1,12 +1,13 @@
 import { PGlite } from '@electric-sql/pglite'
+import { drizzle as drizzleOnServer } from 'drizzle-orm/node-postgres'
+import type { PgDatabase, PgQueryResultHKT } from 'drizzle-orm/pg-core'
+import { drizzle as drizzleInProcess } from 'drizzle-orm/pglite'
 import pg from 'pg'
-
-export type Query = <Row>(sql: string, values?: unknown[]) => Promise<Row[]>
+import { type PostgresFeed, postgresFeed } from 'stalebound/postgres'
 
 export interface Database {
-  query: Query
-  /** Commits if `work` resolves, and rolls back if it rejects. */
-  transaction<Result>(work: (query: Query) => Promise<Result>): Promise<Result>
+  db: PgDatabase<PgQueryResultHKT>
+  feed: PostgresFeed
   close(): Promise<void>
 }
 
@@ -22,45 +23,22 @@ const SCHEMA = [
   'insert into stock values (1, 5), (2, 20), (3, 100) on conflict do nothing',
 ]
 
-function queryOn(client: { query(sql: string, values?: unknown[]): Promise<{ rows: unknown[] }> }): Query {
-  return async <Row>(sql: string, values?: unknown[]) => (await client.query(sql, values)).rows as Row[]
+function inProcess() {
+  const db = drizzleInProcess(new PGlite())
+  return { db, end: () => db.$client.close() }
 }
 
-function inProcess(): Database {
-  const lite = new PGlite()
-  return {
-    query: queryOn(lite),
-    transaction: (work) => lite.transaction((transaction) => work(queryOn(transaction))),
-    close: () => lite.close(),
-  }
-}
-
-function onServer(connectionString: string): Database {
+function onServer(connectionString: string) {
   const pool = new pg.Pool({ connectionString })
   pool.on('error', (error) => console.error(`An idle PostgreSQL connection failed: ${error.message}`))
-  return {
-    query: queryOn(pool),
-    async transaction(work) {
-      const client = await pool.connect()
-      try {
-        await client.query('begin')
-        const result = await work(queryOn(client))
-        await client.query('commit')
-        client.release()
-        return result
-      } catch (error) {
-        // Dropping the connection rolls back, even when the connection is what failed.
-        client.release(true)
-        throw error
-      }
-    },
-    close: () => pool.end(),
-  }
+  return { db: drizzleOnServer(pool), end: () => pool.end() }
 }
 
 /** A PostgreSQL server if there is a URL, and otherwise PGlite, which is PostgreSQL in this process. */
 export async function openDatabase(url: string | undefined): Promise<Database> {
-  const database = url ? onServer(url) : inProcess()
-  for (const statement of SCHEMA) await database.query(statement)
-  return database
+  const { db, end } = url ? onServer(url) : inProcess()
+  for (const statement of SCHEMA) await db.execute(statement)
+  const feed = postgresFeed(db.$client)
+  await feed.install({ products: ['id'], stock: ['product_id'] })
+  return { db, feed, close: () => feed.close().then(end) }
 }

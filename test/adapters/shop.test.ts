@@ -7,6 +7,7 @@ import { listenFastify, SECRET, STORE_KINDS, uniqueName, useStores, visitor } fr
 
 const stores = useStores()
 let database: Database
+const query = async (sql) => ((await database.db.execute(sql)) as any).rows
 
 // SHOP_TEST_DATABASE_URL runs these on a PostgreSQL server, whose shop tables they overwrite.
 beforeAll(async () => {
@@ -15,9 +16,9 @@ beforeAll(async () => {
 afterAll(() => database.close())
 beforeEach(async () => {
   await stores.server().flush()
-  await database.query('delete from orders')
-  await database.query('update stock set units = 5')
-  await database.query('update products set price_cents = 1000')
+  await query('delete from orders')
+  await query('update stock set units = 5')
+  await query('update products set price_cents = 1000')
 })
 
 describe.each(STORE_KINDS)('on %s', (kind) => {
@@ -45,6 +46,20 @@ describe.each(STORE_KINDS)('on %s', (kind) => {
     expect((await customer.send('/products/99')).status).toBe(404)
   })
 
+  test('changes that are made by hand are followed', async () => {
+    const { customer, elsewhere } = await open()
+    const read = async () => [
+      (await elsewhere.send('/products/2')).body.priceCents,
+      (await customer.send('/products/2/stock')).body.units,
+    ]
+    expect(await read()).toEqual([1000, 5])
+    await query('update products set price_cents = 700 where id = 2')
+    await query('update stock set units = 9 where product_id = 2')
+    await database.feed.sync()
+    expect(await read()).toEqual([700, 9])
+    expect(database.feed.status().reason).toBeUndefined()
+  })
+
   test('no instance shows a unit that has been sold', async () => {
     const { customer, elsewhere } = await open()
     for (const units of [5, 3, 1]) {
@@ -59,7 +74,7 @@ describe.each(STORE_KINDS)('on %s', (kind) => {
     const order = (_, i) => (i % 2 ? customer : elsewhere).send('/products/1/orders', 'POST', { units: 1 })
     const statuses = (await Promise.all(Array.from({ length: 12 }, order))).map(({ status }) => status)
     expect(statuses.sort()).toEqual([...Array(5).fill(201), ...Array(5).fill(409), 429, 429])
-    expect(await database.query('select id from orders')).toHaveLength(5)
+    expect(await query('select id from orders')).toHaveLength(5)
     expect((await customer.send('/products/1/stock')).body).toEqual({ units: 0 })
   })
 
@@ -69,14 +84,6 @@ describe.each(STORE_KINDS)('on %s', (kind) => {
     expect((await customer.send('/logout-everywhere', 'POST')).body).toEqual({ ended: 1 })
     expect((await elsewhere.send('/products/1/orders', 'POST', { units: 1 })).status).toBe(401)
   })
-})
-
-test('a transaction that fails changes nothing', async () => {
-  const failing = database.transaction((query) =>
-    query('update stock set units = 0').then(() => query('select 1 / 0')),
-  )
-  await expect(failing).rejects.toThrow('division by zero')
-  expect(await database.query('select 1 from stock where units = 0')).toEqual([])
 })
 
 test('the program serves, and exits on SIGTERM', { timeout: 120_000 }, async () => {

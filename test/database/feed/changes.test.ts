@@ -1,9 +1,7 @@
-import { PGlite } from '@electric-sql/pglite'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { postgresFeed } from '../../../src/postgres/index.js'
 import { spell } from '../../../src/postgres/spelling.js'
-import { hasPostgres } from '../../support/postgres.js'
-import { BY_ID, follow, linesOf, PRODUCTS, useServer } from './support.js'
+import { BY_ID, DATABASES, follow, linesOf, PRODUCTS } from './support.js'
 
 const PARTITIONED = `create table events (id int, year int) partition by list (year);
   create table events_1 partition of events for values in (1);
@@ -11,28 +9,7 @@ const PARTITIONED = `create table events (id int, year int) partition by list (y
   create table events_2a partition of events_2 for values with (modulus 1, remainder 0)`
 const EVENTS = { table: 'events', column: 'id' }
 
-function usePGlite() {
-  let lite
-  beforeAll(async () => {
-    lite = await PGlite.create()
-  })
-  afterAll(() => lite.close())
-  return {
-    async create(schema = PRODUCTS, tables: any = { products: ['id'] }) {
-      for (const name of ['public', 'stalebound', 'shop', '"a.b"'])
-        await lite.exec(`drop schema if exists ${name} cascade`)
-      await lite.exec(`create schema public; ${schema}`)
-      if (tables) await postgresFeed(lite).install(tables)
-      const value = async (sql) => (await lite.query(sql, [], { rowMode: 'array' })).rows[0]?.[0]
-      return { pool: lite, run: (sql) => lite.exec(sql), value }
-    },
-  }
-}
-
-const databases: any[] = [['PGlite', usePGlite]]
-if (await hasPostgres('The tests of the feed on a server')) databases.push(['a server', useServer])
-
-describe.each(databases)('on %s', (_, use) => {
+describe.each(DATABASES)('on %s', (_, use) => {
   const { create } = use()
 
   test('inserts, updates, changed keys and deletes are each reported once', async () => {

@@ -1,9 +1,10 @@
+import { PGlite } from '@electric-sql/pglite'
 import pg from 'pg'
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest'
 import { openDatabase } from '../../../src/postgres/clients.js'
 import { postgresFeed } from '../../../src/postgres/index.js'
 import { postgresSource } from '../../../src/postgres/source.js'
-import { type PostgresServer, startPostgres } from '../../support/postgres.js'
+import { hasPostgres, type PostgresServer, startPostgres } from '../../support/postgres.js'
 
 export const PRODUCTS = `create table products (id int primary key, name text, price int default 0);
   insert into products (id, name) values (1, 'Kettle'), (2, 'Teapot'), (3, 'Mug')`
@@ -79,3 +80,25 @@ export function useServer() {
   afterAll(() => shared.server?.stop())
   return shared
 }
+
+/** The same on one PGlite, which is emptied for each test. */
+function usePGlite() {
+  let lite
+  beforeAll(async () => {
+    lite = await PGlite.create()
+  })
+  afterAll(() => lite.close())
+  return {
+    async create(schema = PRODUCTS, tables: any = { products: ['id'] }) {
+      for (const name of ['public', 'stalebound', 'shop', '"a.b"'])
+        await lite.exec(`drop schema if exists ${name} cascade`)
+      await lite.exec(`create schema public; ${schema}`)
+      if (tables) await postgresFeed(lite).install(tables)
+      const value = async (sql) => (await lite.query(sql, [], { rowMode: 'array' })).rows[0]?.[0]
+      return { pool: lite, run: (sql) => lite.exec(sql), value }
+    },
+  }
+}
+
+export const DATABASES: any[] = [['PGlite', usePGlite]]
+if (await hasPostgres('The tests of the feed on a server')) DATABASES.push(['a server', useServer])
