@@ -94,12 +94,12 @@ export interface FeedOptions {
 /** A feed that resources can follow. */
 export interface FeedHandle {
   /** The rows whose column equals the key, or what `pick` gives. A change drops the entry at once. */
-  // biome-ignore lint/suspicious/noExplicitAny: a `follows` that is made apart from its resource has no types to infer
+  // biome-ignore lint/suspicious/noExplicitAny: the resource's types would be inferred from its first overload, and so be wrong
   rows<Key = any, Value = any>(
     table: string,
     column: string,
     pick?: Follow<Key, Value>['pick'],
-  ): Follow<Key, Value>
+  ): NoInfer<Follow<Key, Value>>
   /** Any row. A change only ends the proof, so a busy table costs no more loads than a plain TTL. */
   table(table: string): Follow<unknown, unknown>
   /** Resolves when every earlier commit has been applied as an invalidation. */
