@@ -1,6 +1,15 @@
 import { execFile } from 'node:child_process'
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs'
+import { dirname, join, resolve } from 'node:path'
 import { promisify } from 'node:util'
 import { transformSync } from 'esbuild'
 import { afterAll, beforeAll, expect, test } from 'vitest'
@@ -24,6 +33,8 @@ const folder = mkdtempSync('test/.scratch/docs-')
 let server
 beforeAll(async () => {
   await copyBuilt(join(folder, 'node_modules/stalebound'))
+  const pglite = 'node_modules/@electric-sql'
+  symlinkSync(resolve('test/database', pglite), join(folder, pglite), 'junction')
   server = await startRedis()
 })
 afterAll(async () => {
