@@ -22,7 +22,10 @@ export interface ExpiringMapsOptions extends PatternOptions {
   name: string
   /** The TTL of an entry that is given none, or `'persist'` to keep it for good. Default: `'24h'`. */
   defaultTtl?: Duration | undefined
-  /** `'level'` shortens TTLs in a burst of writes, so that they do not end together. Default: `'off'`. */
+  /**
+   * `'level'` shortens TTLs in a burst of writes, so that they do not end together. Keyv still reports the whole
+   * TTL, so an entry may end before cache-manager's `refreshThreshold` fires. Default: `'off'`.
+   */
   jitter?: 'level' | 'off' | undefined
   /** The most entries of one namespace in process, past which the least used go. Default: 1,000,000. */
   maxEntries?: number | undefined

@@ -1,3 +1,4 @@
+// Keys are sb-keyv:NAME:{TAG}:v1:NAMESPACE:KEY, where v1 is the format version. Each holds one entry's text.
 import { escapeName, unescapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
 import { type Partition, PatternSpace, type Plan } from '../space.js'

@@ -18,7 +18,10 @@ import {
 export interface RateLimiterOptions extends PatternOptions {
   /** Limiters with the same name, `algorithm` and `per` share their counts. */
   name: string
-  /** How much one key may consume in `per`: a whole number up to 10¹². */
+  /**
+   * How much one key may consume in `per`: a whole number up to 10¹². A bucket's `remaining` may be off by one
+   * once this times `per` in milliseconds passes 2⁵³.
+   */
   limit: number
   /** The span of time that `limit` is for, such as `'1m'`. */
   per: Duration

@@ -1,3 +1,7 @@
+// Keys start with sb-limit:NAME:{TAG}:, and the 1 in each is the format version. A Cluster has 16 tags.
+//   s1:PER_MS:KEY  Each group's end and count, in MessagePack: 21 pairs at most. It expires with the last group.
+//   f1:PER_MS:KEY  The window's end and its count, as two doubles. It expires with the window.
+//   b1:PER_MS:KEY  A time, and the tokens missing then times PER_MS, as two doubles. It expires when the bucket is full.
 import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
 import { PatternSpace, type Plan } from '../space.js'

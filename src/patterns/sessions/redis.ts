@@ -1,3 +1,8 @@
+// Keys start with sb-session:NAME:{TAG}:, and the 1 in each is the format version. ID and OWNER are SHA-256 digests.
+//   s1:ID     The absolute deadline, the owner and the data. It expires with the session.
+//   o1:OWNER  A sorted set of the owner's sessions under this tag. It expires at the last of their deadlines.
+//   u1:ID     The mark that a framework's id has been used. It lasts for `absolute` plus `idle`.
+// A Cluster has 16 tags. `rotate` draws ids until one falls under the session's tag, which costs 4 of its 256 bits.
 import { StoreError } from '../../errors.js'
 import { partitionOf, partitionTags } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
