@@ -27,6 +27,13 @@ test.for(['memory', 'Redis'])(
   },
 )
 
+test('so are those of a Keyv, and small entries beside them stay', { timeout: 90_000 }, async () => {
+  const { pages, codes } = await run('keyvHeap')
+  expect(pages).toBeGreaterThan(500)
+  expect(pages).toBeLessThan(1500)
+  expect(codes).toBe(6000)
+})
+
 test('context tracking is switched off when idle, and never while a loader runs', async () => {
   expect(await run('idle')).toEqual([2, 1, 3, 1])
 })

@@ -2,7 +2,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { randomBytes, randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { createCache } from 'stalebound'
+import { Keyv } from 'keyv'
+import { createCache, memoryStore } from 'stalebound'
+import { keyvAdapter } from 'stalebound/keyv'
 import { redisStore } from 'stalebound/redis'
 
 const [check = '', url] = process.argv.slice(2)
@@ -14,6 +16,17 @@ const checks = {
     const rows = cache.resource('row', { maxStaleness: '1h', load: () => ({ text: text.toString('hex') }) })
     for (let i = 0; i < 6000; i += 50) await rows.getMany(Array.from({ length: 50 }, (_, j) => i + j))
     return rows.stats()
+  },
+
+  /** How many entries are left in a Keyv of large values, and in one of small values beside it. */
+  async keyvHeap() {
+    const keyvOf = (name: string) => new Keyv(keyvAdapter({ store: memoryStore(), name }))
+    const [pages, codes] = [keyvOf('pages'), keyvOf('codes')]
+    const text = randomBytes(50_000).toString('hex')
+    const keys = Array.from({ length: 6000 }, (_, i) => String(i))
+    for (const key of keys) await Promise.all([pages.set(key, text), codes.set(key, key)])
+    const count = async (keyv: Keyv) => (await keyv.hasMany(keys)).filter(Boolean).length
+    return { pages: await count(pages), codes: await count(codes) }
   },
 
   /** The cache's storage is the only one here, so its switching off can be counted. */

@@ -1,15 +1,25 @@
+import { heapShare } from '../../cache/local/heap-share.js'
 import { ExpiringMap } from '../../memory/expiring-map.js'
+import { bytesOfPrimitive } from '../../values/size.js'
 import type { MemorySettings } from '../live-table.js'
 import type { Texts } from './texts.js'
 
-/** Unlike the other patterns' tables this one evicts, since it holds a cache. */
+/** A row, and its place in the table and the index. */
+const ROW_BYTES = 128
+
+const bytesOf = ({ key, value }: { key: unknown; value: string }) =>
+  ROW_BYTES + bytesOfPrimitive(key) + bytesOfPrimitive(value)
+
+/** Unlike the other patterns' tables this one holds a cache, so it evicts, within the caches' share of the heap. */
 export function memoryTexts({ clock, maxEntries }: MemorySettings): Texts {
-  const table = new ExpiringMap<string>({ clock, maxEntries, whenFull: 'evict' })
+  const table = new ExpiringMap<string>({ clock, maxEntries, whenFull: 'evict', bytesOf })
+  heapShare.join(table, clock.now.bind(clock))
   return {
     get: async (key) => table.get(key, clock.now()),
     async set(key, text, ttlMs) {
       const now = clock.now()
       table.set(key, text, now, now + ttlMs)
+      heapShare.added(bytesOf({ key, value: text }))
     },
     delete: async (key) => table.get(key, clock.now()) !== undefined && table.delete(key),
     async *keyPages() {
