@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { posix } from 'node:path'
 
 const PACKAGE_FOLDER = /^.*node_modules\/(?:@[^/]+\/)?[^/]+/
-const NOTICE_FILE = /^(licen[cs]e|copying|notice|third.?party)/i
+const NOTICE_FILE = /^((un)?licen[cs]e|copying|notice|third.?party)/i
 const COMMENT = /^[ \t]*\/\*[\s\S]*?\*\/|(?:^[ \t]*\/\/.*\n?)+/gm
 const IS_NOTICE = /copyright|\(c\) *\d{4}|©|@license|@preserve|SPDX-License|licen[cs]ed under|^\/\*!/i
 /** Bundlers head each file that they take in with its path. */
@@ -25,7 +25,7 @@ function noticeOf(folder: string, sources: string[]): string {
   const { name, version, license } = manifestOf(folder)
   const files = readdirSync(folder).filter((file) => NOTICE_FILE.test(file))
   const texts = files.map((file) => read(folder, file).trim())
-  if (!texts.some((text, i) => text !== '' && /^(licen|copying)/i.test(files[i] as string)))
+  if (!texts.some((text, i) => text !== '' && /^((un)?licen|copying)/i.test(files[i] as string)))
     throw new Error(`${name} ${version} is bundled, but ${folder} has no licence file.`)
   const headers = sources.flatMap((source) => source.match(COMMENT) ?? []).map((comment) => comment.trim())
   const quoted = [...new Set([...texts, ...headers.filter((comment) => IS_NOTICE.test(comment))])]
