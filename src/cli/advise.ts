@@ -118,7 +118,10 @@ export function addAdviseCommand(program: Command): void {
     )
     .option('--lag <duration>', 'how far the source trails the truth, as a replica does')
     .option('--changes-every <duration>', 'the mean time between changes of one key')
-    .option('--refreshed-every <duration>', 'the source is rebuilt on a schedule with this period')
+    .option(
+      '--refreshed-every <duration>',
+      'the source is rebuilt this often; the tolerance counts from a rebuild',
+    )
     .option('--immutable', 'the value of a key never changes')
     .option('--reads-per-second <number>', 'reads of one key, over all processes', toNumber)
     .option('--invalidated-on-write', 'each change already drops the cached entry')
