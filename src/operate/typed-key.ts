@@ -27,7 +27,7 @@ export function keysMeantBy(text: string, { terms }: KnownResource): TableKey[] 
       : parsed.filter((key) => key !== null && typeof key !== 'number')
   const keys = data.map((key) => plainKeyOf(KEYING, key))
   // JSON cannot spell a Date, a Map or a hashed key, but events do.
-  if (/^(\[|\{|new "|[A-Z]\w*[[(])/.test(text)) keys.push(keyFromSpelling(text))
+  if (/^(\[|\{|new "|[A-Z]\w*[[(]|".*\.\.\.#)/s.test(text)) keys.push(keyFromSpelling(text))
   if (!terms?.isMemoized) keys.push(plainKeyOf(KEYING, text))
   return [...new Set(keys)]
 }
