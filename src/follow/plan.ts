@@ -29,6 +29,10 @@ export const planOf = (fields: Omit<Plan, 'id'>): Plan => ({
 /** While this is enrolled beside a plan, no process uses that plan's proof. */
 export const disproofOf = (plan: Plan): Plan => ({ ...plan, id: `${plan.id}!`, targets: [] })
 
+/** Whether a plan that was stored still is the one that its id names. */
+export const isIntact = ({ id, ...fields }: Plan) =>
+  id.endsWith('!') ? Array.isArray(fields.targets) && fields.targets.length === 0 : planOf(fields).id === id
+
 /** The tag of every entry that follows the plan. */
 export const planTag = ({ id }: Plan) => followTag(id)
 

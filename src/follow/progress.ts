@@ -1,7 +1,7 @@
 // What a ledger's page says. Its times are the backend's, and its ids are those times in microseconds.
 import type { Page } from '../backends/backend.js'
 import type { NoProofReason } from './feed.js'
-import type { Plan } from './plan.js'
+import { isIntact, type Plan } from './plan.js'
 
 /** In `provesAfter`: the id of the write that stores this. */
 export const THIS_WRITE = 0
@@ -19,6 +19,9 @@ export interface Standing {
   readonly gap?: { readonly reason: NoProofReason; readonly message: string } | undefined
 }
 
+const isSoundStanding = ({ plan, until, provesAfter = 0 }: Standing) =>
+  isIntact(plan) && Number.isFinite(until) && Number.isFinite(provesAfter)
+
 /** How far a feed has been followed, in one part of the backend. */
 export class Progress {
   cursor: string | undefined = undefined
@@ -35,6 +38,8 @@ export class Progress {
     if (text === '') return progress
     try {
       const { cursor, provenAt, poller, pollsUntil, standings } = JSON.parse(text)
+      const isSound = [provenAt, pollsUntil].every(Number.isFinite) && standings.every(isSoundStanding)
+      if (!isSound || !(cursor === undefined || typeof cursor === 'string')) return progress
       // The writer's reading of the clock may be from before a step back.
       Object.assign(progress, { cursor, provenAt: Math.min(provenAt, id / 1000), poller, pollsUntil })
       for (const standing of standings) {
