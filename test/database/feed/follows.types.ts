@@ -35,12 +35,9 @@ const batched = cache.resource('d', {
   loadMany: async (ids: number[]) => new Map(ids.map((id) => [id, { id }])),
 })
 const memoized = cache.memoize('e', findOrder, { maxStaleness, follows: feed.rows('orders', 'id') })
+const byText = feed.rows('orders', 'id', (key: string) => key)
 // @ts-expect-error The key is a number.
-cache.resource('g', {
-  maxStaleness,
-  load: findOrder,
-  follows: feed.rows('orders', 'id', (key: string) => key),
-})
+cache.resource('g', { maxStaleness, load: findOrder, follows: byText })
 
 export const ids: (number | undefined)[] = [
   (await byKey.get(1)).id,
