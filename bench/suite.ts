@@ -67,7 +67,7 @@ export function median(values: number[]): number {
 
 export const perSecond = (rate: number) =>
   rate < 1e3
-    ? `${rate.toFixed(0)}/s`
+    ? `${rate.toFixed(rate < 10 ? 2 : 0)}/s`
     : rate >= 1e6
       ? `${(rate / 1e6).toFixed(2)}M/s`
       : `${(rate / 1e3).toFixed(rate < 1e5 ? 1 : 0)}k/s`

@@ -25,9 +25,10 @@ const common = {
   external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
 } satisfies BuildOptions
 
-const entryPoints = Object.values<{ import?: { default: string } }>(manifest.exports).flatMap((target) =>
-  target.import ? [target.import.default.replace('./dist/esm', 'src').replace(/\.js$/, '.ts')] : [],
-)
+const targets = Object.values<{ import?: { default: string }; 'edge-light'?: string }>(manifest.exports)
+const entryPoints = [
+  ...new Set(targets.flatMap((target) => [target.import?.default, target['edge-light']])),
+].flatMap((file) => file?.replace('./dist/esm', 'src').replace(/\.js$/, '.ts') ?? [])
 
 rmSync('dist', { recursive: true, force: true })
 const mapped = { ...common, sourcemap: true }

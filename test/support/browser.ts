@@ -9,17 +9,23 @@ const FLAGS = ['--disable-gpu', '--disable-quic', '--disable-background-networki
 // Before any test starts, so that a slow download is no test's timeout.
 const found = await findChromium().catch((error: Error) => error)
 
-/**
- * Opens an HTML file in a browser that closes when the test ends. `problems` collects errors, dialogs and
- * requests for anything but the file itself, of which a report should have none.
- */
-export async function openPage(file: string, { task, skip, onTestFinished }: TestContext) {
+/** A browser that closes when the test ends. */
+export async function launchBrowser({ task, skip, onTestFinished }: TestContext) {
   if (found instanceof Error) {
     leaveOut(`the test "${task.name}"`, found.message)
     return skip()
   }
   const browser = await chromium.launch({ ...found, args: FLAGS })
   onTestFinished(() => browser.close())
+  return browser
+}
+
+/**
+ * Opens an HTML file. `problems` collects errors, dialogs and requests for anything but the file itself, of which
+ * a report should have none.
+ */
+export async function openPage(file: string, context: TestContext) {
+  const browser = await launchBrowser(context)
   const page = await browser.newPage({ offline: true, viewport: { width: 1000, height: 800 } })
   const url = pathToFileURL(file).href
   const problems: string[] = []

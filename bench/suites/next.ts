@@ -1,0 +1,91 @@
+import { fileURLToPath } from 'node:url'
+import { copyApp } from '../../test/next/app.js'
+import { startRedis, until } from '../../test/support/servers.js'
+import type { Traffic } from '../adapters/visitors.js'
+import type { Job } from '../next/worker.js'
+import { inOwnProcess, type Row, race } from '../suite.js'
+
+const HOME = fileURLToPath(new URL('../next', import.meta.url))
+const WORKER = new URL('../next/worker.ts', import.meta.url)
+const VISITORS = new URL('../adapters/visitors.ts', import.meta.url)
+const CONTENDERS = [
+  'stalebound',
+  '@trieb.work/nextjs-turbo-redis-cache',
+  '@fortedigital/nextjs-cache-handler',
+]
+const CONNECTIONS = 32
+const MANY = 100_000
+
+export default async function* next(): AsyncIterable<Row> {
+  // The first peer needs keyspace notifications.
+  const redis = await startRedis({ args: ['--notify-keyspace-events', 'Exe'] })
+  const app = await copyApp(HOME)
+  const redisUrl = redis.url
+  let building: Promise<unknown> | undefined
+
+  async function inHandler(job: Job): Promise<number> {
+    await redis.flush()
+    return inOwnProcess(WORKER, job)
+  }
+
+  async function overHttp(contender: string): Promise<number> {
+    building ??= app.build({ REDIS_URL: redisUrl })
+    await building
+    await redis.flush()
+    const { url, stop } = await app.serve('start', { HANDLER: contender, REDIS_URL: redisUrl })
+    try {
+      await until(
+        'the page is cached',
+        async () => (await fetch(url)).headers.get('x-nextjs-cache') === 'HIT',
+      )
+      const traffic: Traffic = {
+        url,
+        connections: CONNECTIONS,
+        seconds: 4,
+        requests: [{ path: '/', headers: {} }],
+      }
+      return await inOwnProcess(VISITORS, traffic)
+    } finally {
+      await stop()
+    }
+  }
+
+  try {
+    yield await race({
+      work: "A cached page's `get` in the Next.js handler",
+      contenders: CONTENDERS,
+      target: 2,
+      measure: (contender) => inHandler({ work: 'get', contender, redisUrl }),
+    })
+    yield await race({
+      work: `A cached page from \`next start\`, ${CONNECTIONS} connections`,
+      contenders: CONTENDERS,
+      target: 1,
+      measure: overHttp,
+    })
+    yield await race({
+      work: '`revalidateTag` over 100,000 pages',
+      contenders: CONTENDERS,
+      target: 10,
+      measure: (contender) =>
+        inHandler({ work: 'revalidateTag', contender, redisUrl, entries: MANY, tags: 1 }),
+    })
+    yield await race({
+      work: 'Our `revalidateTag` over 100,000 pages and over ten',
+      contenders: ['100,000', 'ten'],
+      // The rest is noise.
+      target: 0.9,
+      measure: (size) =>
+        inHandler({
+          work: 'revalidateTag',
+          contender: 'stalebound',
+          redisUrl,
+          entries: size === 'ten' ? 10 : MANY,
+          tags: 25,
+        }),
+    })
+  } finally {
+    await app.remove()
+    await redis.stop()
+  }
+}

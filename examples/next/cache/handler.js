@@ -1,0 +1,4 @@
+import { createCacheHandler } from 'stalebound/next'
+import { options } from './options.js'
+
+export default createCacheHandler(options)
