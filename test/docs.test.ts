@@ -14,18 +14,20 @@ import { promisify } from 'node:util'
 import { transformSync } from 'esbuild'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { copyBuilt } from './package/consumer.js'
+import { hasRelease, readFromRelease, releasePages } from './support/release.js'
 import { startRedis } from './support/servers.js'
 
 const pages = ['README.md', ...readdirSync('docs').map((file) => `docs/${file}`)].filter((path) =>
   path.endsWith('.md'),
 )
-const examples = pages.flatMap((page) =>
-  [...readFileSync(page, 'utf8').matchAll(/^```(?:ts|js)\n(.*?)^```/gms)].map(([, code], i) => ({
-    page,
-    number: i + 1,
-    code,
-  })),
-)
+const examplesIn = (page: string, text: string) =>
+  [...text.matchAll(/^```(?:ts|js)\n(.*?)^```/gms)].map(([, code], i) => ({ page, number: i + 1, code }))
+const current = pages.flatMap((page) => examplesIn(page, readFileSync(page, 'utf8')))
+// A program that follows 0.1.0's manual keeps working. Those that are still in today's run only once.
+const released = (hasRelease ? releasePages() : [])
+  .flatMap((page) => examplesIn(`${page} of 0.1.0`, readFromRelease(page)))
+  .filter(({ code }) => !current.some((example) => example.code === code))
+const examples = [...current, ...released]
 
 // Under test/, so that examples find the frameworks. 'stalebound' means the built package.
 mkdirSync('test/.scratch', { recursive: true })
@@ -56,7 +58,7 @@ test.each(examples)('$page, example $number, runs and prints what it says', asyn
   expect(stdout.split('\n')).toEqual(expect.arrayContaining(promised))
 })
 
-test.each(pages)('the links in %s lead somewhere', (page) => {
+test.each([...pages, 'CHANGELOG.md'])('the links in %s lead somewhere', (page) => {
   const anchorsIn = (path) =>
     [...readFileSync(path, 'utf8').matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
       title

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process'
 import { readFileSync } from 'node:fs'
 import { createExpiringMaps } from 'stalebound'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
@@ -7,7 +6,7 @@ import { parseUrl } from '../../src/redis/dialers/url.js'
 import { slotOf } from '../../src/redis/slot-map.js'
 import { exercises, patternsOn } from '../patterns/exercises.js'
 import { createClient } from '../support/clients.js'
-import { hasRelease } from '../support/release.js'
+import { hasRelease, readFromRelease } from '../support/release.js'
 import { HOST, startCluster, startRedis, until } from '../support/servers.js'
 import { countedResource, open, record } from './support.js'
 
@@ -43,7 +42,7 @@ const useAll = (store) => Promise.all(Object.values<any>(uses).map((use) => use(
 
 const manuals = {
   today: (page) => readFileSync(`docs/${page}.md`, 'utf8'),
-  ...(hasRelease && { '0.1.0': (page) => String(execFileSync('git', ['show', `e488264:docs/${page}.md`])) }),
+  ...(hasRelease && { '0.1.0': (page) => readFromRelease(`docs/${page}.md`) }),
 }
 
 /** Makes the user `reader` with the page's line, and what the page says to add on a Cluster. */

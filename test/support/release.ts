@@ -37,6 +37,16 @@ function isInHistory(): boolean {
 /** False in a copy without history. That is an error in CI. */
 export const hasRelease = isInHistory()
 
+const git = (...args: string[]) => execFileSync('git', args, { cwd: ROOT, encoding: 'utf8' })
+
+/** The paths of 0.1.0's README and of the pages in its docs. */
+export const releasePages = () =>
+  git('ls-tree', '--name-only', COMMIT, 'README.md', 'docs/')
+    .split('\n')
+    .filter((path) => path.endsWith('.md'))
+
+export const readFromRelease = (path: string) => git('show', `${COMMIT}:${path}`)
+
 /** All that 0.1.0 exports from `stalebound`, `stalebound/redis` and `stalebound/keyv`, in one module. */
 export async function importRelease(): Promise<any> {
   if (!existsSync(BUNDLE)) {
