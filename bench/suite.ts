@@ -1,30 +1,52 @@
 import { execFile } from 'node:child_process'
-import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
+import type { TestServer } from '../test/support/servers.js'
+import { apartFrom, bundled } from './launch.js'
+import { perSecond, type UNITS } from './units.js'
 
-/** One line of the report. */
+/** One line of the report. The run decides whether to measure it. */
 export interface Row {
+  /** Names the row in the record too, so it is the same in every run and unique in its suite. */
   work: string
-  /** Our figure and the peers', with units. */
-  measured: string
-  /** What is held against the target, such as a ratio. */
-  result: string
-  target: string
-  /** Undefined where the row only informs. */
-  met: boolean | undefined
+  unit: keyof typeof UNITS
+  target?: number | undefined
+  measure(): Promise<Measurement>
 }
 
-/** Each file in `suites/` exports one as its default, and `npm run bench -- NAME` runs it. */
+export interface Measurement {
+  /** What is recorded and held against the target, in the row's unit. */
+  result: number
+  /** The figures behind it: ours and the fastest peer's, where there is one. */
+  measured: string
+}
+
+/**
+ * Each file in `suites/` exports one as its default, and `npm run bench -- NAME` runs it. A row is measured before
+ * the next is asked for. Slow preparation belongs in `measure`, so that a row that is left out costs nothing.
+ */
 export type Suite = () => AsyncIterable<Row>
 
+/** For work that several rows share: the first of them to be measured does it. */
+export function shared<Result>(work: () => Promise<Result>): () => Promise<Result> {
+  let result: Promise<Result> | undefined
+  return () => (result ??= work())
+}
+
+async function runWorker<Result>(start: string[], file: URL, input: unknown): Promise<Result> {
+  const [program = '', ...args] = [...start, await bundled(file), JSON.stringify(input)]
+  const { stdout } = await promisify(execFile)(program, args)
+  return JSON.parse(stdout.trimEnd().split('\n').at(-1) as string)
+}
+
 /** Runs a file in its own process, against the built package, and returns the JSON of its last line. */
-export async function inOwnProcess<Result>(file: URL, input: unknown, nodeFlags: string[] = []) {
-  const { stdout } = await promisify(execFile)(
-    process.execPath,
-    [...nodeFlags, '--import', 'tsx', fileURLToPath(file), JSON.stringify(input)],
-    { env: { ...process.env, TSX_TSCONFIG_PATH: fileURLToPath(new URL('tsconfig.json', import.meta.url)) } },
-  )
-  return JSON.parse(stdout.trimEnd().split('\n').at(-1) as string) as Result
+export function inOwnProcess<Result>(file: URL, input: unknown, nodeFlags: string[] = []): Promise<Result> {
+  return runWorker([process.execPath, ...nodeFlags], file, input)
+}
+
+/** The same for a lone client of a server, if one is given. The server is emptied, and keeps to other cores. */
+export async function asClientOf<Result>(server: TestServer | undefined, file: URL, input: unknown) {
+  await server?.flush()
+  return runWorker<Result>([...(server ? await apartFrom(server.nodes) : []), process.execPath], file, input)
 }
 
 /** In a file run by `inOwnProcess`: does the work on the input, prints the result and exits. */
@@ -57,20 +79,15 @@ export async function callsPerSecond(callers: number, call: (n: number) => Promi
 
 export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3)
 
-const ONLY = new RegExp(process.env.BENCH_ONLY ?? '')
-/** Whether to run the measurements that `BENCH_ONLY` cannot name, too. */
-export const RUNS_ALL = process.env.BENCH_ONLY === undefined
+export async function repeated<Result>(count: number, measure: () => Promise<Result>): Promise<Result[]> {
+  const results: Result[] = []
+  while (results.length < count) results.push(await measure())
+  return results
+}
 
 export function median(values: number[]): number {
   return [...values].sort((a, b) => a - b)[values.length >> 1] as number
 }
-
-export const perSecond = (rate: number) =>
-  rate < 1e3
-    ? `${rate.toFixed(rate < 10 ? 2 : 0)}/s`
-    : rate >= 1e6
-      ? `${(rate / 1e6).toFixed(2)}M/s`
-      : `${(rate / 1e3).toFixed(rate < 1e5 ? 1 : 0)}k/s`
 
 export interface Race {
   work: string
@@ -86,38 +103,27 @@ export interface Race {
   measure(contender: string): Promise<number>
 }
 
+/** A peer below this share of the fastest one's rate is not measured again. */
+const WITHIN_REACH = 0.6
+
 /** Compares each contender's best of interleaved rounds, since a shared host's noise only ever slows one. */
-export async function race(race: Race): Promise<Row> {
-  const { work, contenders, references = [], target, maxCost, measure } = race
-  if (!ONLY.test(work)) return { work, measured: 'not run', result: '', target: '', met: undefined }
-  const all = [...contenders, ...references].map((name) => ({ name, rates: [] as number[] }))
-  for (let round = 0; round < ROUNDS; round++) {
-    const fastestPeer = Math.max(...all.slice(1, contenders.length).flatMap(({ rates }) => rates))
-    for (const [i, { name, rates }] of all.entries()) {
-      const isOutOfReach = i >= contenders.length || (i > 0 && Math.max(...rates) < 0.45 * fastestPeer)
-      if (round === 0 || !isOutOfReach) rates.push(await measure(name))
+export function race({ work, contenders, references = [], target, maxCost, measure }: Race): Row {
+  const [ours = '', ...peers] = contenders
+  const isCost = maxCost !== undefined
+  const show = (rate: number) => (isCost ? `${(1e6 / rate).toFixed(1)} µs` : perSecond(rate))
+
+  async function run(): Promise<Measurement> {
+    const best = new Map<string, number>()
+    const rateOf = (name: string) => best.get(name) ?? 0
+    const fastestPeer = () => peers.reduce((a, b) => (rateOf(b) > rateOf(a) ? b : a))
+    let runners = [...contenders, ...references]
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const name of runners) best.set(name, Math.max(rateOf(name), await measure(name)))
+      runners = [ours, ...peers.filter((name) => rateOf(name) >= WITHIN_REACH * rateOf(fastestPeer()))]
     }
+    const ratio = rateOf(ours) / rateOf(fastestPeer())
+    const shown = [ours, fastestPeer(), ...references].map((name) => `${name} ${show(rateOf(name))}`)
+    return { result: isCost ? 1 / ratio : ratio, measured: shown.join(', ') }
   }
-  const [ours = 0, ...peers] = all.slice(0, contenders.length).map(({ rates }) => Math.max(...rates))
-  const ratio = ours / Math.max(...peers)
-  const listed = (show: (rate: number) => string) =>
-    all.map(({ name, rates }) => `${name} ${show(Math.max(...rates))}`).join(', ')
-  if (maxCost !== undefined) {
-    const measured = listed((rate) => `${(1e6 / rate).toFixed(1)} µs`)
-    const cost = 1 / ratio
-    return {
-      work,
-      measured,
-      result: `${cost.toFixed(2)}×`,
-      target: `at most ${maxCost}×`,
-      met: cost <= maxCost,
-    }
-  }
-  return {
-    work,
-    measured: listed(perSecond),
-    result: peers.length > 0 ? `${ratio.toFixed(2)}×` : '',
-    target: target === undefined ? '' : `${target}×`,
-    met: target === undefined ? undefined : ratio >= target,
-  }
+  return { work, unit: isCost ? 'cost' : 'ratio', target: maxCost ?? target, measure: run }
 }

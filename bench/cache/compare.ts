@@ -1,5 +1,5 @@
 import type { TestServer } from '../../test/support/servers.js'
-import { inOwnProcess, type Row, race } from '../suite.js'
+import { asClientOf, type Row, race } from '../suite.js'
 import type { Job } from './throughput.js'
 
 export const IN_PROCESS = ['layered-loader', 'lru-cache']
@@ -11,7 +11,7 @@ export interface Match extends Omit<Job, 'contender' | 'url' | 'isCluster'> {
   maxCost?: number
   peers: string[]
   references?: string[]
-  /** Contenders that are stalebound with other settings. */
+  /** Contenders with settings of their own. Each is stalebound, unless it names another. */
   variants?: Record<string, Partial<Job>>
 }
 
@@ -19,18 +19,17 @@ export interface Match extends Omit<Job, 'contender' | 'url' | 'isCluster'> {
 export function compare(
   { title, target, maxCost, peers, references = [], variants, ...job }: Match,
   server?: TestServer,
-): Promise<Row> {
+): Row {
   return race({
     work: title,
     contenders: ['stalebound', ...peers],
     references,
     target,
     maxCost,
-    async measure(name) {
-      await server?.flush()
+    measure(name) {
       const where = { url: server?.url, isCluster: server?.kind === 'cluster' }
       const who = variants?.[name] ? { contender: 'stalebound', ...variants[name] } : { contender: name }
-      return inOwnProcess(new URL('throughput.ts', import.meta.url), { ...job, ...where, ...who })
+      return asClientOf(server, new URL('throughput.ts', import.meta.url), { ...job, ...where, ...who })
     },
   })
 }

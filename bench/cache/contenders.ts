@@ -18,6 +18,7 @@ export interface Setup {
   isCluster?: boolean | undefined
   /** Gives stalebound a node-redis client, in place of the URL. */
   usesClient?: boolean | undefined
+  callers?: number | undefined
   near?: boolean | undefined
   freeze?: boolean | undefined
   tagOf?: ((key: Key) => string) | undefined
@@ -39,9 +40,10 @@ export interface Contender {
   write?(key: Key, change: () => Promise<unknown>): Promise<unknown>
 }
 
-async function ioredis({ url = '', isCluster }: Setup) {
+async function ioredis({ url = '', isCluster, callers }: Setup) {
   const { Redis, Cluster } = await import('ioredis')
-  const options = { enableAutoPipelining: true }
+  // Waiting for more commands only delays a lone caller.
+  const options = { enableAutoPipelining: callers !== 1 }
   return (isCluster ? new Cluster([url], options) : new Redis(url, options)) as InstanceType<typeof Redis>
 }
 

@@ -1,6 +1,7 @@
 // A service in a running Nest application, cached in each library's way.
 import { type DynamicModule, Inject, type Type } from '@nestjs/common'
 import { NestFactory } from '@nestjs/core'
+import type { CachedOptions, StaleboundOptions } from 'stalebound/nest'
 
 interface Setup {
   load(key: string | number): Promise<unknown>
@@ -13,28 +14,39 @@ interface Rows {
   find(key: string | number): Promise<unknown>
 }
 
-async function start(cacheModule: DynamicModule, Service: Type<Rows>) {
+function start(cacheModule: DynamicModule, Service: Type<Rows>) {
   const root = { module: class App {}, imports: [cacheModule], providers: [Service] }
-  const rows = (await NestFactory.createApplicationContext(root, { logger: false })).get(Service)
-  return { get: (key: string | number) => rows.find(key) }
+  return NestFactory.createApplicationContext(root, { logger: false })
 }
 
-export async function withCached({ load, ttlMs, url = '', near = false }: Setup) {
-  const { Cached, StaleboundModule } = await import('stalebound/nest')
-  const { redisStore } = await import('stalebound/redis')
+/** A service whose `find` is `load` under `@Cached`, and the module's own service. */
+export async function cachedService(
+  load: Rows['find'],
+  options: CachedOptions<unknown, [string | number]>,
+  cacheOptions: StaleboundOptions,
+) {
+  const { Cached, StaleboundModule, StaleboundService } = await import('stalebound/nest')
   class Service {
-    @Cached({ maxStaleness: `${ttlMs}ms` })
+    @Cached(options)
     find(key: string | number) {
       return load(key)
     }
   }
-  return start(StaleboundModule.forRoot({ store: redisStore(url), namespace: 'bench', near }), Service)
+  const app = await start(StaleboundModule.forRoot(cacheOptions), Service)
+  return { rows: app.get(Service), stalebound: app.get(StaleboundService) }
+}
+
+export async function withCached({ load, ttlMs, url = '', near = false }: Setup) {
+  const { redisStore } = await import('stalebound/redis')
+  const where = { store: redisStore(url), namespace: 'bench', near }
+  const { rows } = await cachedService(load, { maxStaleness: `${ttlMs}ms` }, where)
+  return { get: (key: string | number) => rows.find(key) }
 }
 
 /** It calls `wrap`, which does less than the package's `CacheInterceptor`. */
-export async function withCacheManager({ load, ttlMs, url = '' }: Setup) {
+export async function withCacheManager({ load, ttlMs, url = '', near }: Setup) {
   const { CACHE_MANAGER, CacheModule } = await import('@nestjs/cache-manager')
-  const { createKeyv } = await import('@keyv/redis')
+  const { createKeyv, Keyv } = await import('@keyv/redis')
   class Service {
     constructor(@Inject(CACHE_MANAGER) private readonly cache: import('cache-manager').Cache) {}
     find(key: string | number) {
@@ -43,5 +55,12 @@ export async function withCacheManager({ load, ttlMs, url = '' }: Setup) {
   }
   const keyv = createKeyv(url)
   await keyv.get('connect')
-  return start(CacheModule.register({ stores: [keyv], ttl: ttlMs }), Service)
+  // Its tier in process keeps references, and hears of no other process's writes.
+  const inProcess = Object.assign(new Keyv({ useKeyPrefix: false }), {
+    serialize: undefined,
+    deserialize: undefined,
+  })
+  const stores = near ? [inProcess, keyv] : [keyv]
+  const rows = (await start(CacheModule.register({ stores, ttl: ttlMs }), Service)).get(Service)
+  return { get: (key: string | number) => rows.find(key) }
 }

@@ -6,7 +6,7 @@ import { startRelay } from '../../test/support/relay.js'
 import type { SingleServer } from '../../test/support/servers.js'
 import { longestFixed, readsOf } from '../learning/judge.js'
 import { BUDGET_MS, WORKLOADS } from '../learning/workloads.js'
-import { inOwnProcess, median, type Row } from '../suite.js'
+import { inOwnProcess, median, type Row, shared } from '../suite.js'
 
 async function timed(work: Promise<unknown>): Promise<number> {
   const start = performance.now()
@@ -14,7 +14,7 @@ async function timed(work: Promise<unknown>): Promise<number> {
   return performance.now() - start
 }
 
-export async function coldKey({ url }: SingleServer): Promise<Row> {
+async function missTogether(url: string) {
   const input = { url, startAt: Date.now() + 6000 }
   const run = () =>
     inOwnProcess<{ delaysMs: number[]; loads: number }>(new URL('waiter.ts', import.meta.url), input)
@@ -22,16 +22,29 @@ export async function coldKey({ url }: SingleServer): Promise<Row> {
   const slowest =
     results[0]?.delaysMs.map((_, round) => Math.max(...results.map((r) => r.delaysMs[round] ?? 0))) ?? []
   const loads = results.reduce((sum, result) => sum + result.loads, 0) / slowest.length
-  return {
-    work: '8 processes × 50 callers on a cold key',
-    measured: `last waiter after ${slowest.join(', ')} ms`,
-    result: `${loads} load, ${median(slowest)} ms`,
-    target: '1 load, 20 ms',
-    met: loads === 1 && median(slowest) <= 20,
+  return { slowest, loads }
+}
+
+export function* coldKey({ url }: SingleServer): Iterable<Row> {
+  const run = shared(() => missTogether(url))
+  yield {
+    work: 'Loads for 8 processes × 50 callers on a cold key',
+    unit: 'count',
+    target: 1,
+    measure: async () => ({ result: (await run()).loads, measured: 'the mean of five keys' }),
+  }
+  yield {
+    work: 'From that load to the last of those callers',
+    unit: 'milliseconds',
+    target: 20,
+    async measure() {
+      const { slowest } = await run()
+      return { result: median(slowest), measured: `${slowest.join(', ')} ms` }
+    },
   }
 }
 
-export async function hotKey({ url }: SingleServer, near: boolean): Promise<Row> {
+async function readHotKey(url: string, near: boolean) {
   const store = redisStore(url)
   const rows = createCache({ store, namespace: `hot-${near}`, near }).resource('row', {
     maxStaleness: '1s',
@@ -42,16 +55,17 @@ export async function hotKey({ url }: SingleServer, near: boolean): Promise<Row>
   for (; rows.stats().loads <= 11; await sleep(2)) slowestMs = Math.max(slowestMs, await timed(rows.get(1)))
   await store.close()
   const { hits, misses } = rows.stats()
-  return {
-    work: `A hot key with a 100 ms loader over ten expiries, near: ${near}`,
-    measured: `${hits} hits, the slowest ${slowestMs.toFixed(1)} ms`,
-    result: `${misses - 1} waited`,
-    target: '0',
-    met: misses === 1,
-  }
+  return { result: misses - 1, measured: `${hits} hits, the slowest ${slowestMs.toFixed(1)} ms` }
 }
 
-export async function silence({ port }: SingleServer): Promise<Row> {
+export const hotKey = ({ url }: SingleServer, near: boolean): Row => ({
+  work: `Reads of a hot key that wait for a load, over ten expiries, near: ${near}`,
+  unit: 'count',
+  target: 0,
+  measure: () => readHotKey(url, near),
+})
+
+async function delaysInSilence(port: number): Promise<number[]> {
   const relay = await startRelay(port)
   const store = redisStore(relay.url)
   const rows = createCache({ store, namespace: 'silent' }).resource('row', {
@@ -64,18 +78,30 @@ export async function silence({ port }: SingleServer): Promise<Row> {
   for (let key = 0; key < 30; key++) delays.push(await timed(rows.get(key)))
   await relay.stop()
   await store.close()
-  const [first, later] = [Math.max(...delays.slice(0, 3)), Math.max(...delays.slice(3))]
-  return {
-    work: 'Redis goes silent; 500 ms timeout, 20 ms load',
-    measured: `reads took ${delays.slice(0, 4).map(Math.round).join(', ')}, … ms`,
-    result: `${first.toFixed(0)} ms, then at most ${later.toFixed(0)} ms`,
-    target: '520 ms, then 20 ms, give or take 10',
-    met: first <= 530 && later <= 30,
+  return delays
+}
+
+/** The timeout is 500 ms and a load takes 20. The targets allow 10 more. */
+export function* silence({ port }: SingleServer): Iterable<Row> {
+  const run = shared(() => delaysInSilence(port))
+  for (const [which, from, to, target] of [
+    ['first three', 0, 3, 530],
+    ['later', 3, Infinity, 30],
+  ] as const) {
+    yield {
+      work: `Redis goes silent: the slowest of the ${which} reads`,
+      unit: 'milliseconds',
+      target,
+      async measure() {
+        const delays = (await run()).slice(from, to)
+        return { result: Math.max(...delays), measured: `from ${Math.min(...delays).toFixed(0)} ms` }
+      },
+    }
   }
 }
 
 /** Redis keeps real time, so the 1,000-key workload runs 250 times faster, on eight caches with a connection each. */
-export async function sharedLearning({ url }: SingleServer): Promise<Row> {
+async function learnTogether(url: string) {
   const SPEED = 250
   const reads = readsOf(WORKLOADS['1,000 keys'](1))
   const versions = new Int32Array(reads.keyCount)
@@ -102,11 +128,23 @@ export async function sharedLearning({ url }: SingleServer): Promise<Row> {
   const staleRatio = staleReads / reads.times.length
   const loads = instances.reduce((sum, rows) => sum + rows.stats().loads, 0)
   const fixed = longestFixed(reads, BUDGET_MS, (outcome) => outcome.staleReads <= reads.times.length * 0.01)
-  return {
-    work: '`learned` on 8 instances that share the reads, 1% target',
-    measured: `${(staleRatio * 100).toFixed(2)}% stale`,
-    result: `${(fixed.loads / loads).toFixed(2)}× fewer loads than the best fixed TTL`,
-    target: '1.25%',
-    met: staleRatio <= 0.0125,
+  return { staleRatio, loads, fixedLoads: fixed.loads }
+}
+
+export function* sharedLearning({ url }: SingleServer): Iterable<Row> {
+  const run = shared(() => learnTogether(url))
+  yield {
+    work: 'Stale reads under `learned`, on 8 instances that share the reads',
+    unit: 'percent',
+    target: 1.25,
+    measure: async () => ({ result: 100 * (await run()).staleRatio, measured: 'it aims at 1%' }),
+  }
+  yield {
+    work: 'Fewer loads there than under the best fixed TTL',
+    unit: 'ratio',
+    async measure() {
+      const { loads, fixedLoads } = await run()
+      return { result: fixedLoads / loads, measured: `learned ${loads}, fixed ${fixedLoads}` }
+    },
   }
 }

@@ -75,6 +75,7 @@ await serve(async (job: Job) => {
   const setup = {
     ...job,
     load,
+    callers,
     capacity: job.capacity ?? keyCount,
     ttlMs: 3_600_000,
     tagOf: job.usesTags ? tagOf : undefined,

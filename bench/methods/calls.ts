@@ -1,35 +1,17 @@
 // One call of each public method, on a store that already holds `size` keys of each kind.
-import { randomUUID } from 'node:crypto'
 import type { Store } from 'stalebound'
-import type { nodeRedis } from '../cache/contenders.js'
+import { CONTENDERS, type Contender, type Key, nodeRedis } from '../cache/contenders.js'
 import { VALUE_SHAPES } from '../cache/inputs.js'
-
-export type Calls = Record<string, (n: number) => Promise<unknown>>
+import { type Calls, cacheOptionsFor, type Family, filled, filledKeys } from './family.js'
 
 const TEXT = 'x'.repeat(40)
 const HOUR = { ttl: '1h' }
 const HOUR_MS = 3_600_000
 const change = async () => {}
 
-/** Makes `size` items, and goes through them in a scattered order. */
-async function filled<Item>(size: number, make: (n: number) => Promise<Item>) {
-  const items: Item[] = []
-  while (items.length < size)
-    items.push(...(await Promise.all(Array.from({ length: 500 }, (_, i) => make(items.length + i)))))
-  return (n: number) => items[(n * 7919) % size] as Item
-}
-
-function filledKeys(size: number, write: (key: string) => Promise<unknown>) {
-  return filled(size, async () => {
-    const key = Buffer.from(randomUUID()).toString()
-    await write(key)
-    return key
-  })
-}
-
 async function cacheCalls(store: Store, size: number): Promise<Calls> {
   const { createCache } = await import('stalebound')
-  const cache = createCache({ store, namespace: 'bench', ...(store.kind === 'redis' && { near: false }) })
+  const cache = createCache(cacheOptionsFor(store))
   const { row } = VALUE_SHAPES
   const rows = cache.resource('row', {
     maxStaleness: '1h',
@@ -42,6 +24,8 @@ async function cacheCalls(store: Store, size: number): Promise<Calls> {
     '`get`': (n) => rows.get(keyAt(n)),
     '`getEntry`': (n) => rows.getEntry(keyAt(n)),
     '`getMany` of 10': (n) => rows.getMany(tenAt(n)),
+    '`peek`': (n) => rows.peek(keyAt(n)),
+    '`refresh`': (n) => rows.refresh(keyAt(n)),
     '`explain`': async (n) => rows.explain(keyAt(n)),
     '`set`': (n) => rows.set(keyAt(n), row(n)),
     '`writeThrough`': (n) => rows.writeThrough(keyAt(n), async () => row(n)),
@@ -113,19 +97,40 @@ async function limitAndLockCalls(store: Store, size: number): Promise<Calls> {
     'Limiter `refund`': (n) => limiter.refund(keyAt(n)),
     'Lock `extend`': (n) => lockAt(n).extend(),
     '`withLock`': (n) => locks.withLock(keyAt(n), change),
+    '`tryWithLock`': (n) => locks.tryWithLock(keyAt(n), change),
   }
 }
 
-export const FAMILIES = [cacheCalls, keyspaceCalls, sessionCalls, limitAndLockCalls]
+const USUAL = 20_000
+
+export const METHODS: Family[] = [cacheCalls, keyspaceCalls, sessionCalls, limitAndLockCalls].map(
+  (calls) => ({
+    calls,
+    sizes: [1000, USUAL, 10 * USUAL],
+    sizeIn: 'keys',
+  }),
+)
+
+interface Where {
+  url: string | undefined
+  isCluster: boolean
+}
+
+/** A hit in the fastest way that there is: the yardstick for calls that no peer has. */
+export async function peerHit(where: Where): Promise<Calls> {
+  const peer = where.url ? 'bare node-redis' : 'lru-cache'
+  const setup = { ...where, load: async (key: Key) => VALUE_SHAPES.row(key), capacity: USUAL, ttlMs: HOUR_MS }
+  const cache = (await CONTENDERS[peer]?.(setup)) as Contender
+  const keyAt = await filledKeys(USUAL, cache.get)
+  return { [`a hit of ${peer}`]: (n) => cache.get(keyAt(n)) }
+}
 
 /** The keyspace's calls that are one plain command, on the fastest client. */
-export async function plainCalls(
-  client: Awaited<ReturnType<typeof nodeRedis>>,
-  size: number,
-): Promise<Calls> {
+export async function plainCalls(where: Where): Promise<Calls> {
+  const client = await nodeRedis(where)
   const expiration = { type: 'PX', value: HOUR_MS } as const
-  const keyAt = await filledKeys(size, (key) => client.set(key, '1', { expiration }))
-  const hashAt = await filledKeys(size, (key) => client.hSetEx(key, { field: '1' }, { expiration }))
+  const keyAt = await filledKeys(USUAL, (key) => client.set(key, '1', { expiration }))
+  const hashAt = await filledKeys(USUAL, (key) => client.hSetEx(key, { field: '1' }, { expiration }))
   return {
     'Key `get`': (n) => client.get(keyAt(n)),
     'Key `get` with `slide`': (n) => client.getEx(keyAt(n), expiration),

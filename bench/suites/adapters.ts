@@ -11,7 +11,7 @@ import {
 import { startRedis } from '../../test/support/servers.js'
 import type { Observer } from '../adapters/observed.js'
 import type { Job } from '../adapters/server.js'
-import { inOwnProcess, median, ROUNDS, type Row, race } from '../suite.js'
+import { inOwnProcess, median, ROUNDS, type Row, race, repeated, shared } from '../suite.js'
 
 const SERVER = new URL('../adapters/server.ts', import.meta.url)
 const OBSERVED = new URL('../adapters/observed.ts', import.meta.url)
@@ -38,7 +38,7 @@ async function* overHttp(): AsyncIterable<Row> {
   const server = await startRedis()
   try {
     for (const [title, work, ...contenders] of OVER_HTTP) {
-      const row = await race({
+      yield race({
         work: `${title} in Express on Redis, ${CONNECTIONS} connections`,
         contenders,
         target: 1,
@@ -54,7 +54,6 @@ async function* overHttp(): AsyncIterable<Row> {
           return inOwnProcess<number>(SERVER, job)
         },
       })
-      yield { ...row, target: `${row.target} (goal 1.5×)` }
     }
   } finally {
     await server.stop()
@@ -64,24 +63,29 @@ async function* overHttp(): AsyncIterable<Row> {
 async function* asInstalled(): AsyncIterable<Row> {
   const scratch = await scratchFolder()
   try {
-    const project = await createProject(join(scratch, 'project'), [await packBuilt(scratch)])
-    const bytes = await installedBytes(project)
-    const size = `${(bytes / 1e6).toFixed(1)} MB`
-    const met = bytes <= MAX_INSTALLED_BYTES
-    yield { work: 'Installed size, with dependencies', measured: size, result: size, target: '12 MB', met }
-
-    const script =
-      "const at = performance.now(); await import('stalebound'); console.log(performance.now() - at)"
-    const times: number[] = []
-    while (times.length < 5 * ROUNDS) {
-      times.push(Number(await run(project, process.execPath, ['--input-type=module', '-e', script])))
+    const project = shared(async () => createProject(join(scratch, 'project'), [await packBuilt(scratch)]))
+    yield {
+      work: 'Installed size',
+      unit: 'megabytes',
+      target: MAX_INSTALLED_BYTES / 1e6,
+      measure: async () => ({
+        result: (await installedBytes(await project())) / 1e6,
+        measured: 'with dependencies',
+      }),
     }
     yield {
       work: "`import 'stalebound'` in a new process",
-      measured: `${Math.min(...times).toFixed(1)} to ${Math.max(...times).toFixed(1)} ms`,
-      result: `${median(times).toFixed(1)} ms`,
-      target: `${MAX_IMPORT_MS} ms`,
-      met: median(times) < MAX_IMPORT_MS,
+      unit: 'milliseconds',
+      target: MAX_IMPORT_MS,
+      async measure() {
+        const script =
+          "const at = performance.now(); await import('stalebound'); console.log(performance.now() - at)"
+        const times = await repeated(5 * ROUNDS, async () =>
+          Number(await run(await project(), process.execPath, ['--input-type=module', '-e', script])),
+        )
+        const measured = `${Math.min(...times).toFixed(1)} to ${Math.max(...times).toFixed(1)} ms`
+        return { result: median(times), measured }
+      },
     }
   } finally {
     await rm(scratch, { recursive: true, force: true })
@@ -91,7 +95,7 @@ async function* asInstalled(): AsyncIterable<Row> {
 export default async function* adapters(): AsyncIterable<Row> {
   yield* overHttp()
   for (const [observer, target] of OBSERVERS) {
-    yield await race({
+    yield race({
       work: `In-process hits with ${observer}`,
       contenders: [observer, 'plain'],
       target,

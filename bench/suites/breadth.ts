@@ -16,16 +16,17 @@ const COMMON: Case[] = [
   { title: '`invalidate`', work: 'invalidate' },
 ]
 const TAGGED = { title: 'tagged reads, 0.1% `invalidateTag`', work: 'tagged', usesTags: true } as const
-const SIZES = [10, 100_000].flatMap((keyCount): Case[] => [
-  {
-    title: `\`invalidateTag\`, ${keyCount} entries`,
-    work: 'invalidateTag',
-    usesTags: true,
-    keyCount,
-    peers: [],
-  },
-  { title: `\`clear\`, ${keyCount} entries`, work: 'clear', keyCount, peers: [] },
-])
+/** These should cost the same however many entries they drop, and the target allows for noise. */
+const AGAINST_FEW = {
+  keyCount: 100_000,
+  peers: ['over ten'],
+  variants: { 'over ten': { keyCount: 10 } },
+  target: 0.9,
+}
+const SIZES: Case[] = [
+  { title: '`invalidateTag` over 100,000 entries', work: 'invalidateTag', usesTags: true, ...AGAINST_FEW },
+  { title: '`clear` over 100,000 entries', work: 'clear', ...AGAINST_FEW },
+]
 
 /** Where the copy is much of the cost, the rate without it is shown too. */
 const UNFROZEN = { references: ['`freeze: false`'], variants: { '`freeze: false`': { freeze: false } } }
@@ -58,13 +59,13 @@ const ON_CLUSTER: Case[] = [
 
 const against = (match: Case, peers: string[], where: string): Match => ({
   peers,
-  ...(match.peers?.length !== 0 && { target: 1 }),
+  target: 1,
   ...match,
   title: `${where}: ${match.title}`,
 })
 
 export default async function* (): AsyncIterable<Row> {
-  for (const match of IN_MEMORY) yield await compare(against(match, IN_PROCESS, 'In process'))
+  for (const match of IN_MEMORY) yield compare(against(match, IN_PROCESS, 'In process'))
   for (const [kind, where, cases] of [
     ['single', 'Redis', ON_SERVER],
     ['cluster', 'Cluster', ON_CLUSTER],
@@ -73,7 +74,7 @@ export default async function* (): AsyncIterable<Row> {
     try {
       for (const match of cases) {
         const sized = { callers: 64, keyCount: 20_000, ...match }
-        yield await compare(against(sized, ['layered-loader', 'cache-manager'], where), server)
+        yield compare(against(sized, ['layered-loader', 'cache-manager'], where), server)
       }
     } finally {
       await server.stop()

@@ -5,14 +5,21 @@ import { type SingleServer, startRedis } from '../../test/support/servers.js'
 import type { Job as HttpJob } from '../adapters/server.js'
 import { compare, IN_PROCESS, type Match, ON_REDIS } from '../cache/compare.js'
 import type { Job, Outcome } from '../cache/database.js'
-import { inOwnProcess, type Row, race } from '../suite.js'
+import { asClientOf, inOwnProcess, type Row, race, shared } from '../suite.js'
 
 const BURST = 300
 const ROW_COUNT = 100_000
 const MAX_QUERIES = 5
 
 const HITS: Match[] = [
-  { title: '`wrap` hits', work: 'hit through wrap', peers: ['cache-manager', 'bentocache'], target: 2 },
+  {
+    title: '`wrap` hits',
+    work: 'hit through wrap',
+    peers: ['cache-manager', 'bentocache'],
+    // It is faster than those, but needs its loader declared.
+    references: ['layered-loader'],
+    target: 2,
+  },
   {
     title: '`memoize` hits by an object',
     work: 'hit by an object',
@@ -21,7 +28,7 @@ const HITS: Match[] = [
   },
 ]
 
-async function fillTable(connectionString: string) {
+async function fillTable(connectionString: string): Promise<string> {
   const client = new pg.Client({ connectionString })
   await client.connect()
   await client.query(`
@@ -30,37 +37,36 @@ async function fillTable(connectionString: string) {
       from generate_series(0, ${ROW_COUNT - 1}) n;
     analyze product`)
   await client.end()
+  return connectionString
 }
 
-async function* bursts(postgresUrl: string, server?: SingleServer): AsyncIterable<Row> {
-  const work = `${BURST} concurrent misses over PostgreSQL, ${server ? 'on Redis' : 'in process'}`
-  const queries: number[] = []
-  yield await race({
-    work,
+function* bursts(filledPostgres: () => Promise<string>, server?: SingleServer): Iterable<Row> {
+  const where = server ? 'on Redis' : 'in process'
+  async function run(contender: string) {
+    const postgresUrl = await filledPostgres()
+    const job: Job = { contender, postgresUrl, url: server?.url, burst: BURST, rowCount: ROW_COUNT }
+    return asClientOf<Outcome>(server, new URL('../cache/database.ts', import.meta.url), job)
+  }
+  yield race({
+    work: `\`loadMany\`: ${BURST} concurrent misses over PostgreSQL, ${where}`,
     contenders: ['stalebound', ...(server ? ON_REDIS : IN_PROCESS)],
     target: 2,
-    async measure(contender) {
-      await server?.flush()
-      const job: Job = { contender, postgresUrl, url: server?.url, burst: BURST, rowCount: ROW_COUNT }
-      const outcome = await inOwnProcess<Outcome>(new URL('../cache/database.ts', import.meta.url), job)
-      if (contender === 'stalebound') queries.push(outcome.mostQueries)
-      return outcome.readsPerSecond
-    },
+    measure: async (contender) => (await run(contender)).readsPerSecond,
   })
-  if (queries.length === 0) return
-  const most = Math.max(...queries)
   yield {
-    work: 'The queries for one such burst',
-    measured: 'the most in any burst',
-    result: `${most}`,
-    target: `at most ${MAX_QUERIES}`,
-    met: most <= MAX_QUERIES,
+    work: `The queries for one such burst, ${where}`,
+    unit: 'count',
+    target: MAX_QUERIES,
+    measure: async () => ({
+      result: (await run('stalebound')).mostQueries,
+      measured: 'the most in any burst',
+    }),
   }
 }
 
-function tracking(): Promise<Row> {
+function tracking(): Row {
   return race({
-    work: 'An Express request beside running loads, with dependency tracking and without',
+    work: 'Express beside running loads, with dependency tracking and without',
     contenders: ['tracked', 'untracked'],
     // Before Node 24, an async context slows every `await` in the process.
     target: Number.parseInt(process.versions.node, 10) >= 24 ? 0.95 : undefined,
@@ -75,13 +81,13 @@ export default async function* (): AsyncIterable<Row> {
   const [redis, postgres] = [await startRedis(), await startPostgres()]
   try {
     for (const { title, ...hits } of HITS) {
-      yield await compare({ title: `${title}, in process`, keyCount: 5000, ...hits })
-      yield await compare({ title: `${title}, on Redis`, keyCount: 20_000, callers: 64, ...hits }, redis)
+      yield compare({ title: `${title}, in process`, keyCount: 5000, ...hits })
+      yield compare({ title: `${title}, on Redis`, keyCount: 20_000, callers: 64, ...hits }, redis)
     }
-    await fillTable(postgres.url)
-    yield* bursts(postgres.url)
-    yield* bursts(postgres.url, redis)
-    yield await tracking()
+    const filled = shared(() => fillTable(postgres.url))
+    yield* bursts(filled)
+    yield* bursts(filled, redis)
+    yield tracking()
   } finally {
     await Promise.all([redis.stop(), postgres.stop()])
   }

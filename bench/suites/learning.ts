@@ -1,9 +1,9 @@
 import { longestFixed, type Reads, readsOf, runCache } from '../learning/judge.js'
 import { BUDGET_MS, DURATION_MS, WORKLOADS, type WorkloadName } from '../learning/workloads.js'
-import { median, ROUNDS, type Row } from '../suite.js'
+import { type Measurement, median, ROUNDS, type Row, shared } from '../suite.js'
 
 const TARGET = 0.01
-const MOST_STALE = 0.0125
+const MOST_STALE_PERCENT = 1.25
 const LEAST_GAIN: Partial<Record<WorkloadName, number>> = {
   base: 1.7,
   '1,000 keys': 2,
@@ -18,15 +18,17 @@ const baselineOf = (reads: Reads) =>
 async function compare(name: WorkloadName, seed: number) {
   const reads = readsOf(WORKLOADS[name](seed))
   const learned = await runCache(reads, BUDGET_MS, { strategy: 'learned' }, DURATION_MS / 2)
+  const fixedLoads = baselineOf(reads).loads
   return {
-    gain: baselineOf(reads).loads / learned.loads,
+    gain: fixedLoads / learned.loads,
+    loads: `learned ${learned.loads}, fixed ${fixedLoads}`,
     stale: name === 'rate shift' ? learned.lateStaleRatio : learned.staleReads / reads.times.length,
     estimated: learned.estimatedStaleRatio ?? 0,
   }
 }
 
 /** Tightens the target until learning spends the loads that the best fixed TTL needs for 1% stale reads. */
-async function atEqualLoads(): Promise<Row> {
+async function atEqualLoads(): Promise<Measurement> {
   const reads = readsOf(WORKLOADS.base(1))
   const baseline = baselineOf(reads)
   let [low, high] = [0.005, 1]
@@ -37,31 +39,44 @@ async function atEqualLoads(): Promise<Row> {
     if (learned.loads > baseline.loads) low = middle
     else [high, best] = [middle, learned]
   }
-  const gain = baseline.staleReads / best.staleReads
   return {
-    work: 'base: stale reads at the loads of that fixed TTL',
+    result: baseline.staleReads / best.staleReads,
     measured: `learned ${best.staleReads} for ${best.loads} loads, fixed ${baseline.staleReads} for ${baseline.loads}`,
-    result: `${gain.toFixed(1)}× fewer`,
-    target: '10×',
-    met: gain >= 10,
   }
 }
 
 /** Each round is another seed. The baseline is the longest fixed TTL that keeps 1%, found in hindsight. */
 export default async function* (): AsyncIterable<Row> {
   for (const name of Object.keys(WORKLOADS) as WorkloadName[]) {
-    const runs = []
-    for (let seed = 1; seed <= ROUNDS; seed++) runs.push(await compare(name, seed))
-    const gain = median(runs.map((run) => run.gain))
-    const worst = runs.reduce((a, b) => (a.stale > b.stale ? a : b))
-    const leastGain = LEAST_GAIN[name]
+    const seeds = shared(async () => {
+      const runs = []
+      for (let seed = 1; seed <= ROUNDS; seed++) runs.push(await compare(name, seed))
+      return runs
+    })
     yield {
-      work: name,
-      measured: `worst seed: ${percent(worst.stale)} stale, estimated ${percent(worst.estimated)}`,
-      result: `${gain.toFixed(2)}× fewer loads`,
-      target: `${percent(MOST_STALE)}${leastGain ? `, ${leastGain.toFixed(2)}×` : ''}`,
-      met: worst.stale <= MOST_STALE && gain >= (leastGain ?? 0),
+      work: `${name}: fewer loads than the best fixed TTL`,
+      unit: 'exact ratio',
+      target: LEAST_GAIN[name],
+      async measure() {
+        const runs = await seeds()
+        const result = median(runs.map((run) => run.gain))
+        return { result, measured: `median seed: ${runs.find((run) => run.gain === result)?.loads}` }
+      },
+    }
+    yield {
+      work: `${name}: stale reads`,
+      unit: 'percent',
+      target: MOST_STALE_PERCENT,
+      async measure() {
+        const worst = (await seeds()).reduce((a, b) => (a.stale > b.stale ? a : b))
+        return { result: 100 * worst.stale, measured: `worst seed, estimated at ${percent(worst.estimated)}` }
+      },
     }
   }
-  yield await atEqualLoads()
+  yield {
+    work: 'base: fewer stale reads at the loads of that fixed TTL',
+    unit: 'exact ratio',
+    target: 10,
+    measure: atEqualLoads,
+  }
 }

@@ -1,7 +1,8 @@
 import { createCache } from '../../src/index.js'
+import { seededRandom } from '../../src/simulate/random.js'
 import { ManualClock } from '../../src/testing.js'
 import { compare, IN_PROCESS, type Match } from '../cache/compare.js'
-import { inOwnProcess, median, ROUNDS, type Row, RUNS_ALL } from '../suite.js'
+import { inOwnProcess, type Measurement, median, ROUNDS, type Row, repeated, shared } from '../suite.js'
 
 const FOOTPRINT = new URL('../cache/footprint.ts', import.meta.url)
 const peers = IN_PROCESS
@@ -13,12 +14,10 @@ const againstFixed = {
 } satisfies Partial<Match>
 
 const MATCHES: Match[] = [
-  { title: 'Hit, 100,000 string keys', work: 'hit', peers, target: 1.1 },
-  { title: 'The same, building each key', work: 'hit by a new string', peers, target: 1.1 },
+  { title: 'Hit, building each key', work: 'hit by a new string', peers, target: 1.1 },
   { title: 'Hit, 1M string keys', work: 'hit', keyCount: 1_000_000, peers, target: 1.1 },
   { title: 'Hit by numeric id', work: 'hit', keyShape: 'numeric', peers, target: 1.1 },
   { title: 'Hit, 1,000 keys', work: 'hit', keyCount: 1000, peers, target: 1.1 },
-  { title: 'Miss with eviction', work: 'miss', peers, target: 0.85 },
   { title: 'Hit under `heat`', ttl: { strategy: 'heat', base: '1m', perHit: '1s' }, ...againstFixed },
   { title: 'Hit under `learned`', ttl: { strategy: 'learned' }, ...againstFixed },
 ]
@@ -26,7 +25,7 @@ const MATCHES: Match[] = [
 /** 10,000 keys are filled in one second. Each is then read again the moment it expires, for an hour. */
 async function cohort(jitter: 'level' | 'off' | '±10%') {
   const clock = new ManualClock(0)
-  const rows = createCache({ clock }).resource('row', {
+  const rows = createCache({ clock, random: seededRandom(1) }).resource('row', {
     // We only ever shorten, so ±10% of 60 s is 66 s less up to 12.
     maxStaleness: jitter === '±10%' ? '66s' : '60s',
     jitter: jitter === '±10%' ? '18.1818%' : jitter,
@@ -52,41 +51,68 @@ async function cohort(jitter: 'level' | 'off' | '±10%') {
   return { peak: Math.max(...loadsBySecond.slice(1)), loads: rows.stats().loads, longestTtlMs }
 }
 
-export default async function* (): AsyncIterable<Row> {
-  for (const match of MATCHES) yield await compare(match)
-  if (!RUNS_ALL) return
+async function footprint(): Promise<Measurement> {
+  const bytesOf = (contender: string) => inOwnProcess<number>(FOOTPRINT, { contender }, ['--expose-gc'])
+  const ours = await bytesOf('stalebound')
+  let least = { name: '', bytes: Infinity }
+  for (const name of peers) {
+    const bytes = await bytesOf(name)
+    if (bytes < least.bytes) least = { name, bytes }
+  }
+  return {
+    result: ours,
+    measured: `stalebound ${ours.toFixed(0)} B, ${least.name} ${least.bytes.toFixed(0)} B`,
+  }
+}
 
-  const bytes: number[] = []
-  const names = ['stalebound', ...peers]
-  for (const contender of names) bytes.push(await inOwnProcess(FOOTPRINT, { contender }, ['--expose-gc']))
-  const [ours = 0] = bytes
+async function longestStall(): Promise<Measurement> {
+  // Incremental marking is garbage collection too, but is not reported as such and so cannot be subtracted.
+  const stalls = await repeated(ROUNDS, () =>
+    inOwnProcess<number>(FOOTPRINT, {}, ['--no-incremental-marking']),
+  )
+  return { result: median(stalls), measured: 'garbage collection aside' }
+}
+
+function* levelling(): Iterable<Row> {
+  const [levelled, plain] = [shared(() => cohort('level')), shared(() => cohort('off'))]
+  yield {
+    work: 'Lower peak of loads than with jitter, after 10,000 keys fill at once',
+    unit: 'exact ratio',
+    target: 3,
+    async measure() {
+      const [level, jitter, off] = [await levelled(), await cohort('±10%'), await plain()]
+      if (level.longestTtlMs > 60_000) throw new Error('A levelled TTL passed the budget.')
+      const measured = `level ${level.peak}/s, ±10% jitter ${jitter.peak}/s, none ${off.peak}/s`
+      return { result: jitter.peak / level.peak, measured }
+    },
+  }
+  yield {
+    work: 'The extra loads that levelling costs there',
+    unit: 'percent',
+    target: 2,
+    async measure() {
+      const [level, off] = [await levelled(), await plain()]
+      return {
+        result: 100 * (level.loads / off.loads - 1),
+        measured: `level ${level.loads}, none ${off.loads}`,
+      }
+    },
+  }
+}
+
+export default async function* (): AsyncIterable<Row> {
+  for (const match of MATCHES) yield compare(match)
   yield {
     work: 'Memory per entry at 1M, beyond key and value',
-    measured: names.map((name, i) => `${name} ${bytes[i]?.toFixed(0)} B`).join(', '),
-    result: `${ours.toFixed(0)} B`,
-    target: '160 B',
-    met: ours <= 160,
+    unit: 'bytes',
+    target: 160,
+    measure: footprint,
   }
-
-  const stalls: number[] = []
-  // Incremental marking is garbage collection too, but is not reported as such and so cannot be subtracted.
-  for (let round = 0; round < ROUNDS; round++)
-    stalls.push(await inOwnProcess(FOOTPRINT, {}, ['--no-incremental-marking']))
   yield {
     work: 'Longest stall while 1M entries are added, then expire together',
-    measured: 'garbage collection aside',
-    result: `${median(stalls).toFixed(1)} ms`,
-    target: '10 ms',
-    met: median(stalls) <= 10,
+    unit: 'milliseconds',
+    target: 10,
+    measure: longestStall,
   }
-
-  const [level, off, jitter] = [await cohort('level'), await cohort('off'), await cohort('±10%')]
-  const [gain, extra] = [jitter.peak / level.peak, level.loads / off.loads - 1]
-  yield {
-    work: 'Peak loads/s after 10,000 hot keys fill in one second, 60 s budget',
-    measured: `level ${level.peak}, ±10% jitter ${jitter.peak}, none ${off.peak}`,
-    result: `${gain.toFixed(1)}× lower, ${(extra * 100).toFixed(1)}% more loads, longest TTL ${level.longestTtlMs} ms`,
-    target: '3×, 2%, 60 s',
-    met: gain >= 3 && extra < 0.02 && level.longestTtlMs <= 60_000,
-  }
+  yield* levelling()
 }

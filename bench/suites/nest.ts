@@ -14,10 +14,11 @@ const HITS: Omit<Match, 'title'> = {
 export default async function* (): AsyncIterable<Row> {
   const server = await startRedis()
   try {
-    for (const near of [true, false]) {
-      const title = `\`@Cached\` hits on Redis, ${near ? 'on default settings' : 'without near copies'}`
-      yield await compare({ ...HITS, title, near }, server)
-    }
+    yield compare(
+      { ...HITS, title: '`@Cached` hits on Redis, each with copies in process', near: true },
+      server,
+    )
+    yield compare({ ...HITS, title: '`@Cached` hits on Redis, neither with copies in process' }, server)
   } finally {
     await server.stop()
   }

@@ -3,7 +3,7 @@ import { copyApp } from '../../test/next/app.js'
 import { startRedis, until } from '../../test/support/servers.js'
 import type { Traffic } from '../adapters/visitors.js'
 import type { Job } from '../next/worker.js'
-import { inOwnProcess, type Row, race } from '../suite.js'
+import { asClientOf, inOwnProcess, type Row, race, shared } from '../suite.js'
 
 const HOME = fileURLToPath(new URL('../next', import.meta.url))
 const WORKER = new URL('../next/worker.ts', import.meta.url)
@@ -21,16 +21,12 @@ export default async function* next(): AsyncIterable<Row> {
   const redis = await startRedis({ args: ['--notify-keyspace-events', 'Exe'] })
   const app = await copyApp(HOME)
   const redisUrl = redis.url
-  let building: Promise<unknown> | undefined
+  const built = shared(() => app.build({ REDIS_URL: redisUrl }))
 
-  async function inHandler(job: Job): Promise<number> {
-    await redis.flush()
-    return inOwnProcess(WORKER, job)
-  }
+  const inHandler = (job: Job) => asClientOf<number>(redis, WORKER, job)
 
   async function overHttp(contender: string): Promise<number> {
-    building ??= app.build({ REDIS_URL: redisUrl })
-    await building
+    await built()
     await redis.flush()
     const { url, stop } = await app.serve('start', { HANDLER: contender, REDIS_URL: redisUrl })
     try {
@@ -51,26 +47,26 @@ export default async function* next(): AsyncIterable<Row> {
   }
 
   try {
-    yield await race({
+    yield race({
       work: "A cached page's `get` in the Next.js handler",
       contenders: CONTENDERS,
       target: 2,
       measure: (contender) => inHandler({ work: 'get', contender, redisUrl }),
     })
-    yield await race({
+    yield race({
       work: `A cached page from \`next start\`, ${CONNECTIONS} connections`,
       contenders: CONTENDERS,
       target: 1,
       measure: overHttp,
     })
-    yield await race({
+    yield race({
       work: '`revalidateTag` over 100,000 pages',
       contenders: CONTENDERS,
       target: 10,
       measure: (contender) =>
         inHandler({ work: 'revalidateTag', contender, redisUrl, entries: MANY, tags: 1 }),
     })
-    yield await race({
+    yield race({
       work: 'Our `revalidateTag` over 100,000 pages and over ten',
       contenders: ['100,000', 'ten'],
       // The rest is noise.

@@ -2,9 +2,9 @@ import { createCache } from '../../src/index.js'
 import { redisStore } from '../../src/redis.js'
 import { startCluster, startRedis } from '../../test/support/servers.js'
 import { measureCommand } from '../audit/command.js'
-import { inOwnProcess, median, ROUNDS, type Row, RUNS_ALL, race, type Suite } from '../suite.js'
+import { asClientOf, median, ROUNDS, type Row, race, repeated, type Suite, shared } from '../suite.js'
 
-const SIZES = [1000, Number(process.env.BENCH_OPERATE_KEYS ?? 1e6)]
+const SIZES = [1000, 100_000, 1_000_000]
 const KEYS_PER_FILL = 1000
 const TARGET_MS = 300
 const START = { single: startRedis, cluster: startCluster }
@@ -13,6 +13,8 @@ const START = { single: startRedis, cluster: startCluster }
 const COMMANDS = {
   'inspect of a key': ['inspect', 'product', '42'],
   'inspect of a namespace': ['inspect'],
+  top: ['top'],
+  bypass: ['bypass', 'product', '--for', '1s'],
   'purge of a key': ['purge', 'product', '42'],
   'purge of a tag': ['purge', '--tag', 'products'],
   'purge of a resource': ['purge', 'product', '--all'],
@@ -33,20 +35,19 @@ async function fill(url: string, entries: number): Promise<void> {
 async function* commandRows(kind: keyof typeof START, entries: number): AsyncIterable<Row> {
   const server = await START[kind]()
   try {
-    await fill(server.url, entries)
+    const filled = shared(() => fill(server.url, entries))
     for (const [work, [name = '', ...args]] of Object.entries(COMMANDS)) {
-      const times: number[] = []
-      while (times.length < 3 * ROUNDS) {
-        const { ms, output } = await measureCommand([name, server.url, 'bench', ...args])
-        if (output.state === 'missing') throw new Error('The entry was not stored.')
-        times.push(ms)
-      }
       yield {
         work: `${work}, ${entries.toLocaleString('en-US')} entries, ${kind}`,
-        measured: 'from start to exit',
-        result: `${median(times).toFixed(0)} ms`,
-        target: `${TARGET_MS} ms`,
-        met: median(times) <= TARGET_MS,
+        unit: 'milliseconds',
+        target: TARGET_MS,
+        async measure() {
+          await filled()
+          const runs = await repeated(3 * ROUNDS, () => measureCommand([name, server.url, 'bench', ...args]))
+          if (runs.some(({ output }) => output.state === 'missing'))
+            throw new Error('The entry was not stored.')
+          return { result: median(runs.map((run) => run.ms)), measured: 'from start to exit' }
+        },
       }
     }
   } finally {
@@ -58,13 +59,13 @@ async function* reportingRows(): AsyncIterable<Row> {
   const server = await startRedis()
   try {
     for (const near of [true, false]) {
-      yield await race({
+      yield race({
         work: `${near ? 'near' : 'Redis'} hits, with and without reports`,
         contenders: ['with', 'without'],
         // The cost is meant to be none, and this allows for noise.
         target: 0.97,
         measure: (contender) =>
-          inOwnProcess(new URL('../operate/hits.ts', import.meta.url), {
+          asClientOf(server, new URL('../operate/hits.ts', import.meta.url), {
             url: server.url,
             near,
             reports: contender === 'with',
@@ -78,7 +79,6 @@ async function* reportingRows(): AsyncIterable<Row> {
 
 const suite: Suite = async function* () {
   yield* reportingRows()
-  if (!RUNS_ALL) return
   for (const kind of ['single', 'cluster'] as const)
     for (const entries of SIZES) yield* commandRows(kind, entries)
 }

@@ -1,6 +1,6 @@
-import { startRedis } from '../../test/support/servers.js'
+import { type SingleServer, startRedis } from '../../test/support/servers.js'
 import type { Job } from '../patterns/contender.js'
-import { inOwnProcess, type Row, race } from '../suite.js'
+import { asClientOf, type Row, race } from '../suite.js'
 
 const CONTENDER = new URL('../patterns/contender.ts', import.meta.url)
 const LIMITERS = ['rate-limiter-flexible on node-redis', 'rate-limiter-flexible on ioredis']
@@ -14,40 +14,35 @@ const ON_REDIS: { title: string; work: Job['work']; peers: string[]; targets: Re
   { title: 'Session read with slide', work: 'session', peers: ['connect-redis'], targets: { 1: 0.9, 64: 2 } },
 ]
 
-const run = (job: Job) => inOwnProcess<number>(CONTENDER, job)
+const run = (job: Omit<Job, 'url'>, server?: SingleServer) =>
+  asClientOf<number>(server, CONTENDER, { ...job, url: server?.url })
 
 export default async function* patterns(): AsyncIterable<Row> {
-  yield await race({
+  yield race({
     work: '`fixed` limiter in process, 100,000 keys',
     contenders: ['stalebound', 'rate-limiter-flexible'],
     target: 2,
-    measure: (contender) => run({ work: 'fixed', contender, callers: 1, url: undefined }),
+    measure: (contender) => run({ work: 'fixed', contender, callers: 1 }),
   })
 
   const server = await startRedis()
   try {
     for (const { title, work, peers, targets } of ON_REDIS) {
       for (const [callers, target] of Object.entries(targets)) {
-        yield await race({
+        yield race({
           work: `${title} on Redis, ${callers === '1' ? 'one caller' : `${callers} callers`}`,
           contenders: ['stalebound', ...peers],
           target,
-          async measure(contender) {
-            await server.flush()
-            return run({ work, contender, callers: Number(callers), url: server.url })
-          },
+          measure: (contender) => run({ work, contender, callers: Number(callers) }, server),
         })
       }
     }
     for (const client of ['node-redis', 'ioredis']) {
-      yield await race({
+      yield race({
         work: `\`fixed\` limiter on Redis, 96 callers, from your own ${client} client`,
         contenders: ['stalebound', ...LIMITERS],
         target: 2,
-        async measure(contender) {
-          await server.flush()
-          return run({ work: 'fixed', contender, callers: 96, url: server.url, client })
-        },
+        measure: (contender) => run({ work: 'fixed', contender, callers: 96, client }, server),
       })
     }
   } finally {

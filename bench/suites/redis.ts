@@ -1,24 +1,23 @@
-import { type SingleServer, startCluster, startRedis } from '../../test/support/servers.js'
+// Without near copies, unless a row says otherwise. `defaults` has the main rows with them.
+import { startCluster, startRedis } from '../../test/support/servers.js'
 import { compare, type Match, ON_REDIS } from '../cache/compare.js'
 import { coldKey, hotKey, sharedLearning, silence } from '../cache/scenarios.js'
-import { type Row, RUNS_ALL } from '../suite.js'
+import type { Row } from '../suite.js'
 
 const all = { peers: ON_REDIS, references: ['bare node-redis'], keyCount: 20_000 }
-const near = { work: 'hit', near: true } as const
-
-const bothTiers: Omit<Match, 'title'> = {
-  work: 'read-heavy',
-  near: true,
-  capacity: 10_000,
-  peers: ['layered-loader'],
-  target: 1.2,
-}
 const writers = { peers: ['layered-loader', 'cache-manager'], keyCount: 20_000 }
 const serverTime = { timesServer: true, callers: 96, peers: ['cache-manager'], keyCount: 20_000 }
 
 const MATCHES: Match[] = [
-  { title: 'Both tiers, 5% writes, 64 callers', callers: 64, ...bothTiers },
-  { title: 'Both tiers, 5% writes, 512 callers', callers: 512, ...bothTiers },
+  {
+    title: 'Both tiers, 5% writes, 512 callers',
+    work: 'read-heavy',
+    callers: 512,
+    near: true,
+    capacity: 10_000,
+    peers: ['layered-loader'],
+    target: 1.2,
+  },
   { title: 'Hits, 64 callers', work: 'hit', callers: 64, target: 2, ...all },
   {
     title: 'Hits, 64 callers, from your own client',
@@ -57,30 +56,26 @@ const MATCHES: Match[] = [
     maxCost: 3.5,
     ...serverTime,
   },
-  { title: 'Near hits, coherence on', ...near, peers: ['bentocache'], target: 10 },
   {
     title: 'Near hits, against ours in process',
-    ...near,
+    work: 'hit',
+    near: true,
     peers: ['in process'],
     variants: { 'in process': { url: undefined } },
     target: 0.8,
   },
 ]
 
-async function* scenarios(server: SingleServer): AsyncIterable<Row> {
-  await server.flush()
-  yield await coldKey(server)
-  yield await hotKey(server, true)
-  yield await hotKey(server, false)
-  yield await silence(server)
-  yield await sharedLearning(server)
-}
-
 export default async function* (): AsyncIterable<Row> {
   const server = await startRedis()
   try {
-    for (const match of MATCHES) yield await compare(match, server)
-    if (RUNS_ALL) yield* scenarios(server)
+    for (const match of MATCHES) yield compare(match, server)
+    await server.flush()
+    yield* coldKey(server)
+    yield hotKey(server, true)
+    yield hotKey(server, false)
+    yield* silence(server)
+    yield* sharedLearning(server)
   } finally {
     await server.stop()
   }
@@ -88,7 +83,7 @@ export default async function* (): AsyncIterable<Row> {
   const cluster = await startCluster()
   try {
     const hits = { work: 'hit', callers: 64, target: 1 } as const
-    yield await compare({ title: 'Hits on a three-shard Cluster, 64 callers', ...hits, ...all }, cluster)
+    yield compare({ title: 'Hits on a three-shard Cluster, 64 callers', ...hits, ...all }, cluster)
   } finally {
     await cluster.stop()
   }

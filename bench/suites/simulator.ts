@@ -7,9 +7,9 @@ import { formatCount } from '../../src/report/terminal.js'
 import type { TraceEvent } from '../../src/simulate/trace.js'
 import { generate } from '../../src/simulate/workloads.js'
 import type { Replayed } from '../simulator/replay.js'
-import { inOwnProcess, median, ROUNDS, type Row } from '../suite.js'
+import { inOwnProcess, median, ROUNDS, type Row, repeated, shared } from '../suite.js'
 
-const LONG_ROWS = Number(process.env.BENCH_TRACE_ROWS ?? 10_000_000)
+const LONG_ROWS = 10_000_000
 const SHORT_ROWS = LONG_ROWS / 5
 const KEYS = 100_000
 const TARGET_ROWS_PER_SECOND = 250_000
@@ -69,7 +69,8 @@ const FORMATS = {
 type Format = keyof typeof FORMATS
 
 interface Trace {
-  file: string
+  /** Writes it, at the first call. */
+  file(): Promise<string>
   format: Format
   rows: number
 }
@@ -79,55 +80,52 @@ function replay(file: string, policies: string, nodeFlags: string[] = []) {
   return inOwnProcess<Replayed>(new URL('../simulator/replay.ts', import.meta.url), args, nodeFlags)
 }
 
-async function speed({ file, format, rows }: Trace, policies: string, target?: number): Promise<Row> {
-  const rates = []
-  for (let round = 0; round < ROUNDS; round++) rates.push(rows / (await replay(file, policies)).seconds)
-  return {
-    work: `Simulate ${policies.replaceAll(',', ', ')}`,
-    measured: `${formatCount(rows)} ${format} over ${formatCount(KEYS)} keys`,
-    result: `${formatCount(median(rates))} rows/s`,
-    target: target === undefined ? '' : `${formatCount(target)} rows/s`,
-    met: target === undefined ? undefined : median(rates) >= target,
-  }
-}
+const speed = ({ file, format, rows }: Trace, policies: string, target?: number): Row => ({
+  work: `Simulate ${policies.replaceAll(',', ', ')} on ${formatCount(rows)} ${format}`,
+  unit: 'rate',
+  target,
+  async measure() {
+    const seconds = median(await repeated(ROUNDS, async () => (await replay(await file(), policies)).seconds))
+    return {
+      result: rows / seconds,
+      measured: `${seconds.toFixed(1)} s, over up to ${formatCount(KEYS)} keys`,
+    }
+  },
+})
 
-async function memory(shortTrace: Trace, longTrace: Trace): Promise<Row> {
-  const megabytes = async ({ file }: Trace) =>
-    (await replay(file, 'level', [`--max-old-space-size=${HEAP_CAP_MB}`])).peakBytes / 2 ** 20
-  const short = await megabytes(shortTrace)
-  const long = await megabytes(longTrace)
-  return {
-    work: `Peak memory for 5× the ${shortTrace.format}, in a heap of ${HEAP_CAP_MB} MB`,
-    measured: `${formatCount(shortTrace.rows)} rows ${short.toFixed(0)} MB, ${formatCount(longTrace.rows)} rows ${long.toFixed(0)} MB`,
-    result: `${(long / short).toFixed(2)}×`,
-    target: `at most ${TARGET_MEMORY_GROWTH}×`,
-    met: long / short <= TARGET_MEMORY_GROWTH,
-  }
-}
+const memory = (shortTrace: Trace, longTrace: Trace): Row => ({
+  work: `Peak memory for 5× the ${shortTrace.format}, in a heap of ${HEAP_CAP_MB} MB`,
+  unit: 'cost',
+  target: TARGET_MEMORY_GROWTH,
+  async measure() {
+    const megabytes = async ({ file }: Trace) =>
+      (await replay(await file(), 'level', [`--max-old-space-size=${HEAP_CAP_MB}`])).peakBytes / 2 ** 20
+    const [short, long] = [await megabytes(shortTrace), await megabytes(longTrace)]
+    const measured = `${formatCount(shortTrace.rows)} rows ${short.toFixed(0)} MB, ${formatCount(longTrace.rows)} rows ${long.toFixed(0)} MB`
+    return { result: long / short, measured }
+  },
+})
 
 export default async function* simulator(): AsyncIterable<Row> {
   const folder = await mkdtemp(join(tmpdir(), 'stalebound-bench-'))
-  const writeTrace = async (format: Format, rows: number): Promise<Trace> => {
+  const traceOf = (format: Format, rows: number): Trace => {
     const file = join(folder, `${rows} ${format}`)
-    await pipeline(traceText(format, rows), createWriteStream(file))
-    return { file, format, rows }
+    const write = () => pipeline(traceText(format, rows), createWriteStream(file)).then(() => file)
+    return { file: shared(write), format, rows }
   }
   try {
-    const csv = await writeTrace('CSV rows', SHORT_ROWS)
-    yield await speed(csv, 'level', TARGET_ROWS_PER_SECOND)
-    yield await speed(csv, 'learned', TARGET_ROWS_PER_SECOND)
-    yield await speed(csv, 'fixed,jitter,level,heat,learned')
-    yield await memory(csv, await writeTrace('CSV rows', LONG_ROWS))
+    yield speed(traceOf('CSV rows', SHORT_ROWS / 20), 'level')
+    const csv = traceOf('CSV rows', SHORT_ROWS)
+    yield speed(csv, 'level', TARGET_ROWS_PER_SECOND)
+    yield speed(csv, 'learned', TARGET_ROWS_PER_SECOND)
+    yield speed(csv, 'fixed,jitter,level,heat,learned')
+    yield memory(csv, traceOf('CSV rows', LONG_ROWS))
 
     // Half as many, since they take ten times the room on disk.
-    const pino = await writeTrace('lines of pino-http', SHORT_ROWS / 2)
-    yield await speed(pino, 'level', TARGET_JSON_LINES_PER_SECOND)
-    yield await speed(
-      await writeTrace("lines of nginx's JSON", pino.rows),
-      'level',
-      TARGET_JSON_LINES_PER_SECOND,
-    )
-    yield await memory(pino, await writeTrace(pino.format, LONG_ROWS / 2))
+    const pino = traceOf('lines of pino-http', SHORT_ROWS / 2)
+    yield speed(pino, 'level', TARGET_JSON_LINES_PER_SECOND)
+    yield speed(traceOf("lines of nginx's JSON", pino.rows), 'level', TARGET_JSON_LINES_PER_SECOND)
+    yield memory(pino, traceOf(pino.format, LONG_ROWS / 2))
   } finally {
     await rm(folder, { recursive: true })
   }
