@@ -159,9 +159,6 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
   /** Chooses the format, and reads the lines that it was chosen by. */
   private open(isLastTry: boolean): void {
     const sample = new Sample(this.sampled.map(({ text }) => text))
-    if (sample.lines[0]?.includes('\0') && !sample.lines.some((line) => /^[ -~]{20,}$/.test(line))) {
-      throw new TraceError('The trace is not UTF-8 text. Save it as UTF-8, and unpack anything but gzip.')
-    }
     const reading = recognize(sample, this.options)
     if (reading === undefined) {
       if (isLastTry) throw new TraceError(explainRefusal(sample, this.options))

@@ -75,6 +75,7 @@ describe('our CSV', () => {
   test.each([
     ['time,op,key,stalebound_v3\n1,read,a,\n', 'Upgrade stalebound'],
     ['time,op,key,key\n1,read,a,b\n', 'two columns are named "key"'],
+    [Buffer.from('PK\n\0\0a,b\n1,2\0\n'), 'unpack anything but gzip'],
     ['time,op,key\n', 'a header, but no rows'],
     ['date,time,method,url\n', 'a header, but no rows'],
     ['time,op,key\n1,read,\n2,read,\n', /^Line 2: the key is empty. The lines after it are no better.$/],

@@ -16,7 +16,7 @@ describe.each(Object.entries(LOGS))('the log of %s', (_, [format, host, log]) =>
     expect(summary).toMatchObject({ format, ignored: { 'failed writes': 1, 'POST requests': 1 } })
   })
 
-  if (/W3C|CSV/.test(format)) return
+  if (/W3C|CSV|wrapped/.test(format)) return
   test.each(Object.entries(WRAPPERS))('gives the same inside %s', async (_, wrap) => {
     expect((await read(lines(...log.map(wrap)))).rows).toEqual(expectedRows(host))
   })

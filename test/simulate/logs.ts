@@ -49,6 +49,11 @@ export const LOGS = {
   ],
   'forwarded addresses': ['access log', '', logOf((r) => `198.51.100.${r.id}, ${combined(r)}`)],
   'morgan, whose clients left': ['access log', '', logOf((r) => combined(r).replace(/ 20\d 512/, ' - -'))],
+  'morgan through a JSON logger': [
+    'access log, wrapped in JSON',
+    '',
+    logOf((r) => ({ level: 'http', message: combined(r) })),
+  ],
   Envoy: ['access log', '', logOf((r) => `[${r.iso}] "${r.line}" ${r.status} - 0 512 3 2 "-" "curl/8.5.0"`)],
   'pino-http': [
     'pino-http',

@@ -12,6 +12,7 @@ import { json, textOf, w3c, words } from './syntax.js'
 import { timeKindOf } from './timestamp.js'
 
 const NAMES_LISTED = 16
+const GUESS_FROM = { rows: 300, names: 100 }
 const USUAL_NAMES = {
   ...REQUEST_NAMES,
   op: `${REQUEST_NAMES.op} ${EVENT_NAMES.op}`,
@@ -27,7 +28,8 @@ const isNumbered = ({ names }: Rows) => names[0] === '1'
 
 /** Picks fields by what they hold. It leaves out the parts that need no flag, unless `isWhole`. */
 function guessFields(found: Rows, options: FormatOptions, isWhole: boolean): Guess | undefined {
-  const { rows, names } = found
+  // The last rows, since a log starts with other lines.
+  const [rows, names] = [found.rows.slice(-GUESS_FROM.rows), found.names.slice(0, GUESS_FROM.names)]
   const known = findFields(USUAL_NAMES, found, options)
   const valuesOf = (name: string) => rows.map((row) => textOf(row.get(name))).filter((value) => value !== '')
   const holding = (test: (value: string) => boolean) =>
@@ -96,6 +98,9 @@ function advice(found: Rows, guess: Guess, options: FormatOptions): string {
 export function explainRefusal(sample: Sample, options: FormatOptions): string {
   const { lines } = sample
   if (lines.length === 0) return 'The trace is empty.'
+  if (lines.filter((line) => line.includes('\0')).length > lines.length / 10) {
+    return 'The trace is not UTF-8 text. Save it as UTF-8, and unpack anything but gzip.'
+  }
   if (/^\s*(?:\[\s*(?:\{|$)|\{\s*$)/.test(lines[0] as string)) {
     const filter = lines[0]?.includes('[') ? "'.[]'" : '.'
     return `The trace is JSON, but not one object to a line. Pipe it in through: jq -c ${filter} FILE`
