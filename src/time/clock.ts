@@ -79,6 +79,9 @@ const { uptime } = process
 /** Milliseconds that have surely passed. Neither fake timers nor the wall clock move it, and suspend stops it. */
 export const steadyNow = (): number => uptime() * 1000
 
+/** Milliseconds since 1970 by the monotonic clock, as Next.js dates its entries. */
+export const performanceDate = (): number => performance.timeOrigin + performance.now()
+
 /** Calls back once this turn of the event loop has handled its I/O. Fake timers do not hold it up. */
 export const atEndOfTurn: (callback: () => void) => unknown = timers.setImmediate
 

@@ -1,10 +1,9 @@
-import { steadyNow } from '../../time/clock.js'
+import { performanceDate, steadyNow } from '../../time/clock.js'
 import { buildNameIn } from './build.js'
 import { Entries, type Hit } from './entries.js'
 import { type NextHandlerOptions, resolveSettings } from './options.js'
 import { type HandlerContext, Shells } from './shells.js'
 import type { Durations } from './tags.js'
-import { nextNow } from './time.js'
 
 const TAGS_HEADER = 'x-next-cache-tags'
 
@@ -75,7 +74,7 @@ export function createCacheHandler(
     async get(key: string, context: GetContext) {
       const { kind, isFallback, revalidate, tags = [], softTags = [] } = context
       const shell = isFallback ? await build?.shells.find(key, context) : undefined
-      if (shell) return { ...shell, lastModified: nextNow() }
+      if (shell) return { ...shell, lastModified: performanceDate() }
       const isData = kind === 'FETCH'
       const hit = await entries.find(entryKey(key, isData), isData ? [...tags, ...softTags] : undefined)
       // The handler of images lasts as long as the process, and they have no tags to race with.
@@ -126,11 +125,11 @@ function isDue({ stored, ageMs, isStale }: Hit<Cached>, asked: GetContext['reval
 /** Next.js can be told that an entry is stale only by making it older than its `revalidate`. */
 function answerOf({ stored, ageMs, isStale }: Hit<Cached>, asked: GetContext['revalidate']) {
   const { value, cacheControl } = stored.value
-  if (!isStale) return { value, cacheControl, lastModified: nextNow() - ageMs }
+  if (!isStale) return { value, cacheControl, lastModified: performanceDate() - ageMs }
   const revalidate = value?.kind === 'FETCH' ? asked || value.revalidate || 1 : 1
   return {
     value,
     cacheControl: { revalidate, expire: cacheControl?.expire },
-    lastModified: nextNow() - Math.max(ageMs, revalidate * 1000 + 1),
+    lastModified: performanceDate() - Math.max(ageMs, revalidate * 1000 + 1),
   }
 }

@@ -1,7 +1,7 @@
 import type { Cache, Resource, TagHistory } from '../../index.js'
 import type { Settings } from './options.js'
 
-/** Leaves room for a prefix within the cache's limit. A path's tag can be of any length. */
+/** Leaves room for a prefix within the cache's limit. A path's tag can be of any length, and those that start alike then go together. */
 const LONGEST_TAG = 900
 const ESCAPED_CHARACTERS = /(?:%[89A-F][0-9A-F])+/g
 

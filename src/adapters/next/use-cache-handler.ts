@@ -1,9 +1,9 @@
 import { buffer } from 'node:stream/consumers'
+import { performanceDate, steadyNow } from '../../time/clock.js'
 import { Entries } from './entries.js'
 import { noteFill } from './fills.js'
 import { type NextHandlerOptions, resolveSettings } from './options.js'
 import { type Durations, tagNames } from './tags.js'
-import { nextNow, steadyTimeOf } from './time.js'
 
 /** In seconds. */
 interface Life {
@@ -47,7 +47,7 @@ function streamOf(bytes: Uint8Array): ReadableStream<Uint8Array> {
 async function collect(pendingEntry: Promise<UseCacheEntry>) {
   try {
     const { value, timestamp, tags, stale, revalidate, expire } = await pendingEntry
-    const beganAt = steadyTimeOf(timestamp)
+    const beganAt = steadyNow() - (performanceDate() - timestamp)
     noteFill(beganAt, tagNames(tags))
     return { beganAt, cached: { bytes: await buffer(value), tags, stale, revalidate, expire } }
   } catch {
@@ -64,7 +64,7 @@ export function createUseCacheHandler(options: NextHandlerOptions = {}): UseCach
       const hit = await entries.find(key, softTags)
       if (hit === undefined) return undefined
       const { bytes, tags, stale, revalidate, expire } = hit.stored.value
-      const timestamp = nextNow() - hit.ageMs - hit.stored.tookMs
+      const timestamp = performanceDate() - hit.ageMs - hit.stored.tookMs
       return {
         value: streamOf(bytes),
         tags,
