@@ -381,6 +381,12 @@ test("a near hit sends no command, and hears of another instance's revalidation"
   expect((await KINDS.page(b, 'k')).seen).toBeUndefined()
 })
 
+test('a page that is too large for Redis takes the place of the one before it, uncached', async (context) => {
+  const a = site(context, await fleetOf(context).started(startRedis()))()
+  for (const html of ['small', 'x'.repeat(9e6)]) await (await KINDS.page(a, 'k')).store(html)
+  expect((await KINDS.page(a, 'k')).seen).toBeUndefined()
+})
+
 test('a value that cannot be stored fails no request, and is reported once', async (context) => {
   const { Handler } = site(context, await fleetOf(context).started(startRedis()))()
   const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {})
