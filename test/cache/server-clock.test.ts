@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { createLocks } from 'stalebound'
+import { redisStore } from 'stalebound/redis'
 import { describe, expect, test } from 'vitest'
 import { startSteppingEndpoint } from '../support/endpoints.js'
 import { startRedis } from '../support/servers.js'
@@ -55,4 +57,31 @@ describe.concurrent("after the server's clock steps back", () => {
     await reading.then(first.idle)
     expect(await other.fill()).toBe(2)
   })
+})
+
+test("after the server's clock steps forward, a reader that has not seen it takes no value for younger", async (context) => {
+  const { server, first, join } = await setUp(context)
+  const reader = join(server)
+  await first.fill('b')
+  await reader.fill('b')
+  await server.stepBack(-200)
+  await first.rows.get('a').then(first.idle)
+  const loadedBy = performance.now()
+  await sleep(250)
+  const ageMs = performance.now() - loadedBy
+  const entry = await reader.rows.peek('a')
+  expect(entry?.ageMs ?? Infinity).toBeGreaterThanOrEqual(ageMs - 2)
+  await first.fill('a')
+  expect(await reader.rows.getEntry('a')).toMatchObject({ source: 'redis' })
+})
+
+test("fencing tokens rise though the server's clock steps back after the last lock has run out", async (context) => {
+  const { server } = await setUp(context)
+  const store = redisStore(server.url, { timeout: '30s' })
+  context.onTestFinished(() => store.close())
+  const locks = createLocks({ store, name: 'jobs', ttl: '20ms' })
+  const { fencingToken } = await locks.acquire('a')
+  await sleep(50)
+  await server.stepBack(60_000)
+  expect((await locks.acquire('a')).fencingToken).toBeGreaterThan(fencingToken)
 })

@@ -29,7 +29,7 @@ async function throughRelay(client: string, timeout?: string) {
 }
 
 describe('what is in Redis', () => {
-  test('every key has an expiry and a known prefix, and none is left in the end', async () => {
+  test('every key has an expiry and a known prefix, and only the last fencing token stays on', async () => {
     const store = await open(server, 'ioredis')
     for (const exercise of Object.values(exercises)) await exercise(patternsOn(store), '1h')
     for (const key of await server.keys()) {
@@ -41,7 +41,8 @@ describe('what is in Redis', () => {
     await server.flush()
     const brief = patternsOn(await open(), '200ms')
     for (const exercise of Object.values(exercises)) await exercise(brief, '200ms')
-    expect(await until('no key is left', async () => (await server.keys()).length === 0)).toBe(true)
+    await until('one key is left', async () => (await server.keys()).length <= 1)
+    expect(await server.keys()).toEqual(['sb-lock:jobs:{0}:t1'])
   })
 
   test('other clients read plain keys and fields, with whole milliseconds as TTLs', async () => {

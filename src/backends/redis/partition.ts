@@ -244,7 +244,7 @@ export class Partition implements Followed {
           server: this.identityOf(server),
           keepsEntries,
           knownEpoch,
-          earliest: clock.earliest,
+          earliest: clock.expected,
         }
         args[0] = formatRequest(preamble, subject, operations)
         return args

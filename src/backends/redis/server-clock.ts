@@ -1,4 +1,5 @@
 import { steadyNow, systemClock } from '../../time/clock.js'
+import { CLOCK_TOLERANCE_MS } from './limits.js'
 
 /** Two clocks that are kept by NTP drift apart by less than this. */
 const DRIFT = 0.001
@@ -18,6 +19,7 @@ export class ServerClock {
   private askedAt: Moment = { system: -Infinity, steady: -Infinity }
   private lowest = 0
   private lowestAt = 0
+  private hasSteppedForward = false
 
   /** How long ago the last reading was asked for, at most. */
   get ageMs(): number {
@@ -35,8 +37,19 @@ export class ServerClock {
     return this.epoch === '' ? 0 : Math.floor(this.lowest + (steadyNow() - this.lowestAt) * (1 - DRIFT))
   }
 
+  /**
+   * A run that finds an earlier time starts a new epoch. A step forward needs one too: by a reading from before it,
+   * which other instances may still use, the values that are stored after it would look younger than they are.
+   */
+  get expected(): number {
+    return this.hasSteppedForward ? Number.MAX_SAFE_INTEGER : this.earliest
+  }
+
   /** A reply that was taken in late gives a loose lower bound, so a better one from the same epoch is kept. */
   observe(reading: number, askedAt: Moment, epoch: string): void {
+    if (epoch !== this.epoch) this.hasSteppedForward = false
+    else if (reading > this.reading + this.ageMs * (1 + DRIFT) + CLOCK_TOLERANCE_MS)
+      this.hasSteppedForward = true
     if (epoch !== this.epoch || reading >= this.earliest) {
       this.lowest = reading
       this.lowestAt = steadyNow()

@@ -1,7 +1,7 @@
 // Keys start with sb-lock:NAME:{TAG}:, and the 1 in each is the format version. A Cluster has 16 tags.
 //   l1:KEY  A random name for the holder, or - for the rest of a `holdAtLeast`. It expires with the lock.
 //   q1:KEY  The line: a row for each of the earliest waiters. It expires soon after one last asked.
-//   t1      The last fencing token. It expires `ttl` after that was given.
+//   t1      The last fencing token. It expires a day after that was given.
 import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
 import type { MemorySettings } from '../live-table.js'

@@ -4,6 +4,8 @@ import { luaScript } from '../../redis/script.js'
 const PLACE_MS = 300
 /** Later arrivals stay out of the line until there is room. They lose nothing, as they say when they came. */
 const MAX_PLACES = 32
+/** So tokens still rise after the server's clock has stepped back by up to this. */
+const TOKEN_LIFE_MS = 24 * 3600_000
 
 // Each script serves `count` claims. ARGV: the usual time, the owners, and then each claim's time if any differs.
 const claims = (count: string) => `
@@ -27,7 +29,7 @@ local function grant(i, ttl)
   return token
 end
 ${body}
-if token > lastToken then redis.call('SET', KEYS[1], whole(token), 'PX', ARGV[1]) end
+if token > lastToken then redis.call('SET', KEYS[1], whole(token), 'PX', '${TOKEN_LIFE_MS}') end
 return answers`)
 
 /** A line is a string with a row for each waiter, earliest first: its name, when it came, and when it last asked. */
