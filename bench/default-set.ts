@@ -30,7 +30,10 @@ export const DEFAULT_SET: Record<string, string[]> = {
     '`transaction`: invalidations through a resource, on Redis',
   ],
   nest: ['`@Cached` hits on Redis, each with copies in process'],
-  next: ["A cached page's `get` in the Next.js handler"],
+  next: [
+    "A cached page's `get` in the Next.js handler",
+    "That `get`, against copies that miss other processes' revalidations",
+  ],
   patterns: [
     '`fixed` limiter on Redis, 96 callers',
     'Lock and release on Redis, 64 callers',

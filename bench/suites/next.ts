@@ -13,6 +13,7 @@ const CONTENDERS = [
   '@trieb.work/nextjs-turbo-redis-cache',
   '@fortedigital/nextjs-cache-handler',
 ]
+const LOCAL_TIER = '@fortedigital with local-lru'
 const CONNECTIONS = 32
 const MANY = 100_000
 
@@ -24,6 +25,7 @@ export default async function* next(): AsyncIterable<Row> {
   const built = shared(() => app.build({ REDIS_URL: redisUrl }))
 
   const inHandler = (job: Job) => asClientOf<number>(redis, WORKER, job)
+  const get = (contender: string) => inHandler({ work: 'get', contender, redisUrl })
 
   async function overHttp(contender: string): Promise<number> {
     await built()
@@ -51,11 +53,16 @@ export default async function* next(): AsyncIterable<Row> {
       work: "A cached page's `get` in the Next.js handler",
       contenders: CONTENDERS,
       target: 2,
-      measure: (contender) => inHandler({ work: 'get', contender, redisUrl }),
+      measure: get,
+    })
+    yield race({
+      work: "That `get`, against copies that miss other processes' revalidations",
+      contenders: ['stalebound', LOCAL_TIER],
+      measure: get,
     })
     yield race({
       work: `A cached page from \`next start\`, ${CONNECTIONS} connections`,
-      contenders: CONTENDERS,
+      contenders: [...CONTENDERS, LOCAL_TIER],
       target: 1,
       measure: overHttp,
     })

@@ -1,5 +1,15 @@
-// Each contender on its default settings. HANDLER picks one, so that one build serves for all.
+// stalebound on its default settings, and the peers. HANDLER picks one, so that one build serves for all.
 const { HANDLER = 'stalebound', REDIS_URL } = process.env
+
+async function forteDigital(hasLocalTier) {
+  const { CacheHandler } = await import('@fortedigital/nextjs-cache-handler')
+  const { default: inProcess } = await import('@fortedigital/nextjs-cache-handler/local-lru')
+  const { default: onRedis } = await import('@fortedigital/nextjs-cache-handler/redis-strings')
+  const { createClient } = await import('@redis/client')
+  const client = await createClient({ url: REDIS_URL }).connect()
+  CacheHandler.onCreation(() => ({ handlers: [...(hasLocalTier ? [inProcess()] : []), onRedis({ client })] }))
+  return CacheHandler
+}
 
 const HANDLERS = {
   async stalebound() {
@@ -10,14 +20,9 @@ const HANDLERS = {
   async '@trieb.work/nextjs-turbo-redis-cache'() {
     return (await import('@trieb.work/nextjs-turbo-redis-cache')).default
   },
-  async '@fortedigital/nextjs-cache-handler'() {
-    const { CacheHandler } = await import('@fortedigital/nextjs-cache-handler')
-    const { default: createHandler } = await import('@fortedigital/nextjs-cache-handler/redis-strings')
-    const { createClient } = await import('@redis/client')
-    const client = await createClient({ url: REDIS_URL }).connect()
-    CacheHandler.onCreation(() => ({ handlers: [createHandler({ client })] }))
-    return CacheHandler
-  },
+  '@fortedigital/nextjs-cache-handler': () => forteDigital(false),
+  // Its fastest reads, though these copies hear of no other process's revalidation.
+  '@fortedigital with local-lru': () => forteDigital(true),
 }
 
 export default await HANDLERS[HANDLER]()
