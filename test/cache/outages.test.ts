@@ -40,6 +40,8 @@ test.for(['invalidate', 'set', 'clear', 'invalidateTag'])(
       source.change('a')
     })
     await expect(transaction).rejects.toThrow('did not confirm')
+    const { message, cause } = await transaction.catch((error) => error)
+    expect(message).toContain(cause.message)
     expect(await app.rows.get('a')).toBe(1)
     relay.resume()
   },
