@@ -34,6 +34,9 @@ keeps it out of the process list.
 ${NAMES}
 Exit status: 0 all are covered, 1 some are not, 2 wrong use or no connection.`
 
+const ONLY_WITH_TRIGGERS = `
+This lists only the triggers that exist. Name your tables, as in products:id, to find one that was dropped.`
+
 const TARGET = /^((?:"[^"]*"|[^:])+?)(?::((?:"[^"]*"|[^:])+))?$/
 /** Prisma's own parameters, which the server would refuse. */
 const CLIENT_PARAMETERS = ['schema', 'pgbouncer', 'connection_limit', 'pool_timeout', 'statement_cache_size']
@@ -78,6 +81,7 @@ async function check(url: string, names: string[], flags: { json?: boolean; tlsC
   try {
     const coverage = await checkCoverage(openDatabase(sql), targets)
     console.log(flags.json ? jsonText(coverage) : coverageText(coverage))
+    if (!flags.json && targets.length === 0 && !coverage.problem) console.log(ONLY_WITH_TRIGGERS)
     if (coverage.problem || coverage.tables.some(({ covered }) => !covered)) process.exitCode = 1
   } catch (error) {
     throw error instanceof FeedError ? new FeedError(printable(error.message), error.reason) : error

@@ -200,6 +200,7 @@ describe.runIf(hasServer)('on a server', () => {
       status: 0,
       stdout: expect.stringMatching(/public."a:b" +\(any\) +yes\npublic.products +id +yes/),
     })
+    expect(all.stdout).toContain('Name your tables')
     expect(some.status).toBe(1)
     expect(JSON.parse(some.stdout).tables).toEqual([
       { ...BY_ID, covered: true, problem: null },
