@@ -42,6 +42,15 @@ const load = (call: unknown, context: LoadContext) => (call as Call).load.call(u
 const tags = (call: unknown) => (call as Call).tags
 const ttlOf = (value: unknown, call: unknown) => ((call as Call).ttl as (value: unknown) => never)(value)
 
+/** A key of `wrap` is a name such as `'product:1'`. Taken for the column's value, it would match no change. */
+function checkPicks(follows: readonly AnyFollow[]): void {
+  const bare = follows.find(({ column, pick }) => column !== undefined && pick === undefined)
+  if (bare === undefined) return
+  throw new OptionError(
+    `cache.wrap: its key is not a column's value. Give feed.rows(${JSON.stringify(bare.table)}, ${JSON.stringify(bare.column)}) a third argument that names the value, as in () => id.`,
+  )
+}
+
 /** Each call has its own functions, so the declaration's pass on to those. */
 function followsByCall(follows: readonly AnyFollow[]): AnyFollow[] {
   return follows.map((follow, i) => ({
@@ -108,6 +117,7 @@ export class Wraps {
           'cache.wrap: a TTL strategy needs a resource. Use cache.resource or cache.memoize.',
         )
       }
+      checkPicks(follows)
       resource = this.declare(
         {
           ...declared,
