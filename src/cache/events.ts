@@ -105,9 +105,10 @@ export class Events {
   private readonly warnedOf = new Set<string>()
 
   /** Once for each code and resource. With no listener, it is a process warning. */
-  warn(code: CacheWarningCode, message: string, resource = ''): void {
-    if (this.warnedOf.has(`${code} ${resource}`)) return
-    this.warnedOf.add(`${code} ${resource}`)
+  warn(code: CacheWarningCode, message: string, resource = '', reason = ''): void {
+    const subject = `${code} ${reason} ${resource}`
+    if (this.warnedOf.has(subject)) return
+    this.warnedOf.add(subject)
     if (this.emit.warning)
       this.emit.warning({ type: 'warning', code, message, ...(resource && { resource }) })
     else process.emitWarning(message, { type: 'StaleboundWarning', code })

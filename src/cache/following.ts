@@ -177,8 +177,9 @@ export class Following {
     this.lastReason = reason
     this.meter.proofChanged(reason, message)
     if (reason !== 'uncovered' && reason !== 'feed-failed') return
-    const { owner } = this.settings
-    this.meter.warn('NO_PROOF', `${owner} has a plain TTL for as long as its feed gives no proof. ${message}`)
+    const warning = `${this.settings.owner} has a plain TTL for as long as its feed gives no proof. ${message}`
+    // Once for each reason, or a passing outage would use up the warning of a trigger that is dropped later.
+    this.meter.warn('NO_PROOF', warning, reason)
   }
 
   private routeOf(key: TableKey): Route {

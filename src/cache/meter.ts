@@ -131,8 +131,8 @@ export class Meter {
   }
 
   /** Once for each resource and code. */
-  warn(code: CacheWarningCode, message: string): void {
-    this.events.warn(code, message, this.resource)
+  warn(code: CacheWarningCode, message: string, reason?: string): void {
+    this.events.warn(code, message, this.resource, reason)
   }
 
   private about(key: TableKey) {

@@ -120,7 +120,7 @@ export class Follower implements FeedUser {
     for (const page of this.poller.pages) {
       const { standings, provenAt } = this.poller.progressOf(page)
       const { gap, provesAfter } = standings.get(id) ?? {}
-      if (gap && !this.fault) return noProof(gap.reason, gap.message)
+      if (gap) return this.fault ?? noProof(gap.reason, gap.message)
       proofAgeMs = Math.max(proofAgeMs, provesAfter === undefined ? Infinity : now - provenAt - page.toLocal)
     }
     if (proofAgeMs <= this.overdueMs)

@@ -147,8 +147,16 @@ describe('a change', () => {
   })
 })
 
+test('wrap refuses rows without a value, since its key is a name that no row would match', async () => {
+  const feed = fakeDatabase().connect().feed
+  const follows = [feed.table('rates'), feed.rows('products', 'id')]
+  await expect(createCache().wrap('product:1', () => 1, { maxStaleness: '1s', follows })).rejects.toThrow(
+    'Give feed.rows("products", "id") a third argument',
+  )
+})
+
 describe('without a proof', () => {
-  test('the resource has a plain TTL, and an event and one warning say why', async () => {
+  test('the resource has a plain TTL, and an event and one warning for each reason say why', async () => {
     const { db, link, events, feed, readFor, products } = setUp()
     await readFor(1)
     link.before = () => Promise.reject(new Error('The connection was cut.'))
@@ -159,12 +167,16 @@ describe('without a proof', () => {
     await readFor(3)
     db.gaps = [{ table: 'products', column: 'id', reason: 'uncovered', message: 'It has no trigger.' }]
     expect(await readFor(10)).toBe(9)
+    link.before = () => Promise.reject(new Error('The connection was cut again.'))
+    await readFor(1)
     await feed.close()
     expect(events.map(({ type, reason, code }) => `${type} ${reason ?? code}`)).toEqual([
       'feed feed-failed',
       'warning NO_PROOF',
       'feed undefined',
       'feed uncovered',
+      'warning NO_PROOF',
+      'feed feed-failed',
       'feed closed',
     ])
     expect(events[0].message).toBe('The poll failed: The connection was cut.')
