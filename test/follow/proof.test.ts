@@ -113,6 +113,40 @@ describe('while the feed proves that nothing changed', () => {
     const inner = cache.resource('inner', { maxStaleness: '4s', load: () => 0 })
     expect(await readFor(12)).toBe(loads)
   })
+
+  test('it says nothing of a cached value that the loader peeked at', async () => {
+    const { db, cache, products, readFor } = setUp(() => ({
+      load: async (id) => (await inner.peek(id))?.value ?? db.read('products', id),
+    }))
+    const inner = cache.resource('inner', { maxStaleness: '2s', load: (id) => db.read('products', id) })
+    await inner.get(1)
+    db.change('products', 1)
+    expect(await products.get(1)).toBe(1)
+    await readFor(3, () => Promise.all([inner.get(1), products.get(1)]))
+    expect(await products.get(1)).toBe(2)
+  })
+
+  test.each([
+    ['failed', (inner, { reject }) => reject(new Error('Down.')) ?? inner.get(1)],
+    ['failed untracked', (inner, { reject }) => reject(new Error('Down.')) ?? inner.get(1, { track: false })],
+    ['lost a race', (inner) => Promise.race([inner.get(1), 'nothing'])],
+  ])('a value that made do without an inner read, which %s, has a plain TTL', async (_, tryInner) => {
+    const outage = deferred()
+    outage.promise.catch(() => {})
+    let isDown = true
+    const { cache, products, readFor } = setUp(() => ({
+      load: () => (isDown ? tryInner(inner, outage).catch(() => 'nothing') : inner.get(1)),
+    }))
+    const inner = cache.resource('inner', {
+      maxStaleness: '1s',
+      load: () => (isDown ? outage.promise : 'all'),
+    })
+    expect(await products.get(1)).toBe('nothing')
+    isDown = false
+    outage.resolve('all')
+    await readFor(1)
+    expect(await products.get(1)).toBe('all')
+  })
 })
 
 describe('a change', () => {

@@ -81,6 +81,11 @@ export class Load extends Awaited implements Origin, Parent {
     return this.unanswered
   }
 
+  /** Whether its loader has begun a read that has not been answered. */
+  get isReading(): boolean {
+    return this.unanswered !== undefined && this.unanswered.size > 0
+  }
+
   valueFor(request: Request, result: unknown): unknown {
     return this.kind === 'one' ? result : (result as Map<Request, unknown>).get(request)
   }

@@ -50,12 +50,7 @@ export class Nesting {
       this.vacatePlaces(outer)
       if (tracking === 'none') {
         const value = await this.reader.read(request, batch, true)
-        // A proof must not keep the outer value for longer than the inner one's own bound.
-        const leftMs = request.boundOf(request.snapshot as Snapshot) - this.clock.now()
-        outer.provableTo = Math.min(
-          outer.provableTo,
-          outer.startedAt + leftMs - outer.runner.settings.budgetMs,
-        )
+        this.limitProof(outer, request, request.snapshot as Snapshot)
         return value
       }
 
@@ -80,10 +75,20 @@ export class Nesting {
       if (outer.isRunning)
         this.passOutward(outer, request, slackMs, tracking === 'own' ? asked.budgetMs : Infinity)
       return value
+    } catch (error) {
+      // The loader may make do without this value, and no feed tells when it could have it again.
+      outer.provableTo = -Infinity
+      throw error
     } finally {
       outer.reads.delete(request)
       batch?.excuse(request)
     }
+  }
+
+  /** For an untracked read: a proof must not keep the outer value for longer than the inner one's own bound. */
+  limitProof(outer: Load, request: Request, snapshot: Snapshot): void {
+    const leftMs = request.boundOf(snapshot) - this.clock.now()
+    outer.provableTo = Math.min(outer.provableTo, outer.startedAt + leftMs - outer.runner.settings.budgetMs)
   }
 
   /** Otherwise loads that read their own resource could fill all its places and wait for each other. */

@@ -120,9 +120,11 @@ export class Reads {
   /** It counts as neither a hit nor a miss, and inside a loader, as no dependency. */
   async peek(arg: unknown): Promise<Entry<unknown> | undefined> {
     const { settings, clock } = this
-    const request = this.request(arg, keyOf(settings, arg), settings.terms, clock.now(), scopes.current())
+    const scope = scopes.current()
+    const request = this.request(arg, keyOf(settings, arg), settings.terms, clock.now(), scope)
     const [snapshot, source] = (await this.lookup.cached(request)) ?? []
     if (snapshot === undefined || source === undefined) return undefined
+    if (scope?.load) this.nesting.limitProof(scope.load, request, snapshot)
     const value = this.snapshots.handOut(snapshot.value, snapshot.needsHandOut)
     return this.entry(value, snapshot.since, snapshot, settings.terms, source, false, clock.now())
   }

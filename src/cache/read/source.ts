@@ -103,6 +103,8 @@ export class Source implements Runner {
 
   private settle(load: Load, settle: (outcome: unknown) => void, outcome: unknown): void {
     if (!this.deadlines.remove(load)) return
+    // A loader that gave up on a read has made do without it, which no proof should prolong.
+    if (load.isReading) load.provableTo = -Infinity
     settle(outcome)
     this.end(load)
   }
