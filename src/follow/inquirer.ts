@@ -1,7 +1,7 @@
 import { FeedError } from '../errors.js'
 import { serverPace, setTimer } from '../time/clock.js'
 import { formatDuration } from '../time/duration.js'
-import type { Feed, FeedReport, FeedTarget } from './feed.js'
+import type { Feed, FeedChange, FeedReport, FeedTarget } from './feed.js'
 
 /** How long a poll may take. It doubles after each that overran, so that a slow source still gets through. */
 const LIMIT_MS = { first: 2000, longest: 32_000 }
@@ -37,13 +37,7 @@ export class Inquirer {
     try {
       const report = await this.feed.changesSince(cursor, targets)
       if (serverPace.now() - askedAt < LIMIT_MS.first / 2) this.limitMs = LIMIT_MS.first
-      if (
-        typeof report?.source === 'string' &&
-        typeof report.cursor === 'string' &&
-        Array.isArray(report.changes)
-      )
-        return report
-      throw new Error('changesSince must give { source, cursor, changes }: two strings and an array.')
+      return checkReport(report)
     } catch (cause) {
       // An error for several addresses has only a code.
       const { message, code } = Object(cause)
@@ -52,4 +46,24 @@ export class Inquirer {
       this.unanswered--
     }
   }
+}
+
+const VALUE_TYPES = ['undefined', 'string', 'number', 'bigint', 'boolean']
+
+const isTarget = (target: FeedTarget | undefined) =>
+  typeof target?.table === 'string' && (target.column === undefined || typeof target.column === 'string')
+
+const isChange = (change: FeedChange) =>
+  isTarget(change) && (change.value === null || VALUE_TYPES.includes(typeof change.value))
+
+/** A change or a gap of another shape would match no plan, and so pass for a proof that nothing changed. */
+function checkReport(report: FeedReport): FeedReport {
+  const { source, cursor, changes, gaps } = Object(report)
+  if (typeof source !== 'string' || typeof cursor !== 'string' || !Array.isArray(changes))
+    throw new Error('changesSince must give { source, cursor, changes }: two strings and an array.')
+  if (!changes.every(isChange))
+    throw new Error('Each change must be { table, column, value }, in strings. Leave out what is not known.')
+  if (gaps && !(Array.isArray(gaps) && gaps.every(isTarget)))
+    throw new Error('gaps must be an array of { table, column, reason, message }, in strings.')
+  return report
 }

@@ -391,6 +391,24 @@ describe('bad input', () => {
     )
   })
 
+  test.each([
+    ['a change that is a string', { changes: ['products'] }],
+    ['a change without a table', { changes: [{ table_name: 'products' }] }],
+    ['a change whose column is null', { changes: [{ table: 'products', column: null, value: null }] }],
+    [
+      'a change whose value is an object',
+      { changes: [{ table: 'products', column: 'id', value: { id: 1 } }] },
+    ],
+    ['a gap without a table', { gaps: [{ reason: 'reset', message: 'All was lost.' }] }],
+    ['a lone gap', { gaps: { table: 'products', reason: 'reset', message: 'All was lost.' } }],
+  ])('a report with %s proves nothing', async (_, fields) => {
+    const feed = createFeed({
+      changesSince: () => ({ source: 'a', cursor: '', changes: [], ...fields }),
+    } as never)
+    const { readFor } = setUp(() => ({ follows: feed.rows('products', 'id') }))
+    expect([await readFor(5), feed.status().reason]).toEqual([5, 'feed-failed'])
+  })
+
   test('a feed without the contract is refused, or named as failing', async () => {
     expect(() => createFeed({} as never)).toThrow(/changesSince/)
     const feed = createFeed({ changesSince: () => [] } as never)
