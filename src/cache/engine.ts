@@ -283,12 +283,12 @@ export class Engine {
     else copies?.forgetAll()
   }
 
-  private readonly inBackground = (work: Promise<unknown>): void => {
+  private readonly inBackground = (work: Promise<unknown>, onRefusal = warnOf): void => {
     try {
       this.settings.waitUntil?.(work)
     } catch (error) {
       // Some hosts throw when called outside a request. The work goes on all the same.
-      warnOf(error)
+      onRefusal(error)
     }
   }
 }

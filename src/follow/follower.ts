@@ -48,7 +48,7 @@ export class Follower implements FeedUser {
     readonly feed: OpenFeed,
     backend: Backend,
     private readonly clock: Clock,
-    private readonly inBackground: (work: Promise<unknown>) => void,
+    private readonly inBackground: (work: Promise<unknown>, onRefusal?: () => void) => void,
   ) {
     if (!backend.openLedger) throw new OptionError('follows needs a store whose backend has openLedger.')
     this.poller = new Poller(feed.source, feed.everyMs, backend.openLedger.bind(backend))
@@ -91,6 +91,7 @@ export class Follower implements FeedUser {
       limit?.cancel()
       this.waking = undefined
     })
+    this.inBackground(this.lastRound)
     return this.waking.then(() => {
       subscription.isAwake = true
     })
@@ -161,7 +162,9 @@ export class Follower implements FeedUser {
       if (this.isClosed || !(this.isWanted() || poller.hasTurn)) return
       // Those who only watch need the proof less often than the poller has to pass changes on.
       const periodMs = poller.hasTurn ? feed.everyMs : 2 * feed.everyMs
-      this.timer = setTimer(clock, () => void this.tick(), Math.max(1, startedAt + periodMs - clock.now()))
+      // These rounds belong to no request, so it is no news if the host refuses to wait for them.
+      const next = () => this.inBackground(this.tick(), ignore)
+      this.timer = setTimer(clock, next, Math.max(1, startedAt + periodMs - clock.now()))
     })
   }
 
@@ -178,7 +181,6 @@ export class Follower implements FeedUser {
   private inTurn(work: () => Promise<void>): Promise<void> {
     const round = inNoContext(() => this.lastRound.then(work))
     this.lastRound = round.catch(ignore)
-    this.inBackground(this.lastRound)
     return round
   }
 

@@ -1,7 +1,8 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
 import fc from 'fast-check'
 import { createCache, createFeed } from 'stalebound'
 import { ManualClock } from 'stalebound/testing'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { deferred } from '../cache/source.js'
 import { fakeDatabase } from './database.js'
 
@@ -146,6 +147,22 @@ describe('while the feed proves that nothing changed', () => {
     outage.resolve('all')
     await readFor(1)
     expect(await products.get(1)).toBe('all')
+  })
+
+  test('a host that allows waitUntil only inside a request gets the first poll, and no warnings', async () => {
+    const request = new AsyncLocalStorage()
+    const accepted: unknown[] = []
+    function waitUntil(work) {
+      if (!request.getStore()) throw new Error('Outside a request.')
+      accepted.push(work)
+    }
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {})
+    onTestFinished(() => warn.mockRestore())
+    const { products, clock, link } = setUp(undefined, { waitUntil })
+    await request.run('the reader', () => products.get(1))
+    await clock.advance('3s')
+    expect(link.polls).toBeGreaterThan(10)
+    expect([accepted.length, warn.mock.calls.length]).toEqual([1, 0])
   })
 })
 
