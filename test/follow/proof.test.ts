@@ -383,6 +383,37 @@ describe('verify', () => {
   })
 })
 
+describe('bundles that share a cache, each with a feed of its own', () => {
+  function twoBundles() {
+    const singleton = crypto.randomUUID()
+    const first = setUp(undefined, { singleton })
+    const { db, clock } = first
+    const link = db.connect()
+    const products: any = createCache({ clock, singleton }).resource('product', {
+      maxStaleness: '1s',
+      follows: link.feed.rows('products', 'id'),
+      verify: '100%',
+      load: (id) => db.read('products', id),
+    })
+    return { ...first, second: { link, products } }
+  }
+
+  test('share one stream of polls', async () => {
+    const { link, products, second, readFor } = twoBundles()
+    await readFor(10, () => Promise.all([products.get(1), second.products.get(2)]))
+    expect(link.polls + second.link.polls).toBeLessThan(110)
+  })
+
+  test("a mismatch that one finds ends the proof of the other's copies", async () => {
+    const { db, second, readFor } = twoBundles()
+    await second.products.get(2)
+    await readFor(2)
+    db.changeUnseen('products', 1)
+    await readFor(5, () => second.products.get(1))
+    expect(await second.products.get(1)).toBe(2)
+  })
+})
+
 describe('bad input', () => {
   test.each([
     [() => ({ follows: 'products' }), /follows must be feed.rows/],

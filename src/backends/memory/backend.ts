@@ -8,6 +8,7 @@ import type {
   Backend,
   BackendHost,
   Claim,
+  Drops,
   Fence,
   History,
   Lease,
@@ -40,6 +41,8 @@ interface Namespace {
 }
 
 const USUAL_HOLD_MS = 60_000
+/** A source has a new name after each restart. A ledger that is forgotten goes on for those who hold it. */
+const MAX_LEDGERS = 256
 const ALWAYS: Trust = { confirmedAt: Infinity, renew() {} }
 const UNCHANGED: Receipt = { trust: ALWAYS, changedAt: -Infinity }
 
@@ -88,6 +91,7 @@ export class MemoryBackend implements Backend {
   readonly storesValues = false
   private readonly tagChanges: ChangeTimes
   private readonly keyChanges = new Map<string, ChangeTimes>()
+  private readonly ledgers = new Map<string, Ledger>()
   /** By `tick`. It keeps no names until it is first read. */
   private readonly tagHistory: RecentChanges
   private lastTick = -Infinity
@@ -123,15 +127,13 @@ export class MemoryBackend implements Backend {
     return new MemoryShelf(facts, shared, keyChanges, this.tagChanges, announce, nextId)
   }
 
+  /** Each bundle of a program may have its own feed of one source, and they share the cache's copies. */
   openLedger(name: string): Ledger {
-    return new MemoryLedger(name, this.host.clock, ({ keys, tags }) => {
-      for (const tag of tags) this.announce({ type: 'tag', tag }, 'committed', undefined)
-      for (const { resource, keys: ofResource } of keys) {
-        for (const key of ofResource)
-          this.announceWithDependants({ type: 'key', resource, key }, 'committed', undefined)
-      }
-      return this.tick() * 1000
-    })
+    const { ledgers } = this
+    const ledger = ledgers.get(name) ?? new MemoryLedger(name, this.host.clock, (drops) => this.drop(drops))
+    if (ledgers.size >= MAX_LEDGERS) ledgers.clear()
+    ledgers.set(name, ledger)
+    return ledger
   }
 
   invalidateTag(tag: string, stage: Stage): void {
@@ -161,6 +163,16 @@ export class MemoryBackend implements Backend {
   private tick(): number {
     this.lastTick = Math.max(this.host.clock.now(), this.lastTick + 0.001)
     return this.lastTick
+  }
+
+  /** Gives the id of the ledger's write. */
+  private drop({ keys, tags }: Drops): number {
+    for (const tag of tags) this.announce({ type: 'tag', tag }, 'committed', undefined)
+    for (const { resource, keys: ofResource } of keys) {
+      for (const key of ofResource)
+        this.announceWithDependants({ type: 'key', resource, key }, 'committed', undefined)
+    }
+    return this.tick() * 1000
   }
 
   private recordTag(tag: string, stage: Stage): void {
