@@ -70,8 +70,8 @@ class FollowedValue implements Followed {
     return this.route.plan.id
   }
 
-  isAwake(now: number): boolean {
-    return this.route.follower.notice(this.route, now)
+  noteHit(now: number): boolean {
+    return this.route.follower.noteRead(this.route, now)
   }
 
   catchUp(snapshot: Snapshot, trust: Trust, now: number): number {
@@ -114,7 +114,7 @@ export class Following {
   /** Notes a read. After a pause, gives a promise of the next poll. */
   wake(key: TableKey, now: number): Promise<void> | undefined {
     const route = this.routeOf(key)
-    return this.follower.notice(route, now) ? undefined : this.follower.wake(route)
+    return this.follower.noteRead(route, now) ? undefined : this.follower.wake(route)
   }
 
   /** Whether a value with these tags would be dropped by the feed. One from before `follows` would not. */

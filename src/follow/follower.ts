@@ -68,8 +68,8 @@ export class Follower implements FeedUser {
     if (oldest && this.subscriptions.size > MAX_PLANS / 2) this.unsubscribe(oldest)
   }
 
-  /** Notes a read. Gives false if it should `wake` this first. */
-  notice(subscription: Subscription, now: number): boolean {
+  /** Gives false if the read should `wake` this first. */
+  noteRead(subscription: Subscription, now: number): boolean {
     if (now - this.readAt >= LINGER_MS) {
       this.wokeAt = now
       for (const each of this.subscriptions) each.isAwake = false
@@ -135,7 +135,7 @@ export class Follower implements FeedUser {
 
   /** Calls that come before its round has begun share it. */
   sync(): Promise<void> {
-    this.nextSync ??= this.inTurn(async () => {
+    this.nextSync ??= this.afterLastRound(async () => {
       this.nextSync = undefined
       await this.run('sync')
     })
@@ -154,7 +154,7 @@ export class Follower implements FeedUser {
 
   /** One round, and unless nothing has been read lately, a timer for the next. */
   private tick(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.afterLastRound(async () => {
       const { clock, poller, feed } = this
       const startedAt = clock.now()
       this.timer?.cancel()
@@ -178,7 +178,7 @@ export class Follower implements FeedUser {
     return this.clock.now() - this.readAt < LINGER_MS
   }
 
-  private inTurn(work: () => Promise<void>): Promise<void> {
+  private afterLastRound(work: () => Promise<void>): Promise<void> {
     const round = inNoContext(() => this.lastRound.then(work))
     this.lastRound = round.catch(ignore)
     return round

@@ -96,7 +96,7 @@ export class Copies {
   /** Whether a feed's proof has made a copy fresh again. */
   extend(copy: Copy, now: number): boolean {
     const { snapshot } = copy
-    if (!snapshot?.followed?.isAwake(now) || !this.use(copy, now)) return false
+    if (!snapshot?.followed?.noteHit(now) || !this.use(copy, now)) return false
     review(copy, snapshot, now)
     return now < copy.freshUntil
   }
