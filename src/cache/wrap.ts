@@ -53,12 +53,6 @@ function checkPicks(follows: readonly AnyFollow[]): void {
 
 /** Each call has its own functions, so the declaration's pass on to those. */
 function followsByCall(follows: readonly AnyFollow[]): AnyFollow[] {
-  // Such a key is seldom the column's value, and an entry that waits for the wrong row would never be dropped.
-  if (follows.some(({ column, pick }) => column !== undefined && pick === undefined)) {
-    throw new OptionError(
-      "cache.wrap: feed.rows needs a third argument that gives the column's value, as in () => id.",
-    )
-  }
   return follows.map((follow, i) => ({
     ...follow,
     pick: follow.pick && ((call, value) => (call as Call).follows[i]?.pick?.((call as Call).key, value)),

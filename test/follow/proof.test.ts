@@ -431,14 +431,6 @@ describe('bad input', () => {
     await expect(setUp().products.get({ id: 1 })).rejects.toThrow(/third argument that picks/)
   })
 
-  test("wrap's key is not taken for the column's value", async () => {
-    const { cache, feed } = setUp()
-    const options = { maxStaleness: '1s', follows: feed.rows('products', 'id') } as const
-    await expect(cache.wrap('product:1', () => 1, options)).rejects.toThrow(
-      /feed.rows needs a third argument/,
-    )
-  })
-
   test.each([
     ['a change that is a string', { changes: ['products'] }],
     ['a change without a table', { changes: [{ table_name: 'products' }] }],
