@@ -45,6 +45,12 @@ export function sessionStore(sessions: Sessions, options: SessionStoreOptions<Se
     if ((session as { isPersisted?(): boolean }).isPersisted?.() === false) throw repeatedId()
   }
 
+  /** The head must last as long as the new record, whose `absolute` counts from now. */
+  async function moveHead(id: string, generation: string): Promise<boolean> {
+    const head = headOf(id)
+    return (await Promise.all([sessions.update(head, generation), sessions.restart(head)])).every(Boolean)
+  }
+
   async function compareAndSet(id: string, expected: string, session: Session): Promise<void> {
     const generation = generationOf(id, session)
     const record = recordOf(id, generation)
@@ -60,7 +66,7 @@ export function sessionStore(sessions: Sessions, options: SessionStoreOptions<Se
       // This may be a logout, which must hold even if there is no room for the new record.
       hasWon = await sessions.destroy(recordOf(id, expected))
     }
-    if (hasWon && (await sessions.update(headOf(id), generation))) return
+    if (hasWon && (await moveHead(id, generation))) return
     await sessions.destroy(record)
     throw ended()
   }

@@ -279,6 +279,34 @@ describe.each(Object.keys(frameworks))('%s', (framework) => {
     expect(await seenWith(busy.cookie)).toEqual({})
   })
 
+  test('the absolute lifetime counts from the last regenerate', async () => {
+    const clock = new ManualClock()
+    const { url, seenWith } = await start(framework, memoryStore(), { clock, idle: '1h' })
+    const client = visitor(url)
+    await client.send('/add')
+    await clock.advance('59m')
+    await client.send('/login?user=u1')
+    await clock.advance('59m')
+    expect(await seenWith(client.cookie)).toEqual({ user: 'u1' })
+    await clock.advance('1m')
+    expect(await seenWith(client.cookie)).toEqual({})
+  })
+
+  test('on Redis too, a regenerated session has its whole lifetime', async () => {
+    const [store, name] = [stores.open('redis'), uniqueName()]
+    // A session that began under a shorter lifetime stands for one that is near its end.
+    const early = await start(framework, store, { name, idle: '1m', absolute: '1m' })
+    const { url, seenWith } = await start(framework, store, { name })
+    const client = visitor(url, (await early.logIn('u1')).cookie)
+    await client.send('/login?user=u2')
+    expect(await seenWith(client.cookie)).toEqual({ user: 'u2' })
+    const keys = await admin().keys(`sb-session:${name}:*:s1:*`)
+    const ttlsMs = await Promise.all(keys.map((key) => admin().pttl(key)))
+    expect(ttlsMs.map((ms) => Math.ceil(ms / 600_000))).toEqual(
+      framework === 'express-session' ? [3] : [3, 3],
+    )
+  })
+
   test('a silent Redis fails the request, and does not pass for a logout', async () => {
     const { cookie } = await (await start(framework, memoryStore())).logIn('u1')
     const { url } = await start(framework, await stores.silent())

@@ -80,6 +80,15 @@ export class MemorySessions implements SessionRecords {
     return session !== undefined
   }
 
+  async restart(id: string): Promise<boolean> {
+    const now = this.clock.now()
+    const session = this.remove(id, now)
+    if (session === undefined) return false
+    this.keep(id, { ...session, deadline: now + this.lifetimes.absoluteMs }, now)
+    this.tables.usedIds.set(id, true, now, now + markMs(this.lifetimes))
+    return true
+  }
+
   canRotate(): boolean {
     return true
   }

@@ -47,6 +47,8 @@ export interface SessionRecords {
   get(id: string): Promise<string | undefined>
   touch(id: string): Promise<boolean>
   update(write: SessionWrite): Promise<boolean>
+  /** Gives a foreign session the deadline and the mark of a new one. */
+  restart(id: string): Promise<boolean>
   /** Whether a session can be moved from the one id to the other in a single step. */
   canRotate(id: string, newId: string): boolean
   rotate(id: string, newId: string): Promise<boolean>

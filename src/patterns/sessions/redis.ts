@@ -9,7 +9,7 @@ import type { RedisLink } from '../../redis/link.js'
 import type { Script } from '../../redis/script.js'
 import { type Partition, PatternSpace, type Plan, readFlag } from '../space.js'
 import { type Lifetimes, markMs, NOBODY, type SessionRecords } from './records.js'
-import { CREATE, DESTROY, DESTROY_SOME, GET, NO_ROOM, ROTATE, TOUCH, UPDATE } from './scripts.js'
+import { CREATE, DESTROY, DESTROY_SOME, GET, NO_ROOM, RESTART, ROTATE, TOUCH, UPDATE } from './scripts.js'
 
 const OWNER_OFFSET = 14
 
@@ -73,6 +73,7 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
 
   const create = writer(CREATE)
   const update = writer(UPDATE)
+  const restart = writer(RESTART)
   const rotate = writer(ROTATE)
   const destroy = writer(DESTROY)
   return {
@@ -81,6 +82,7 @@ export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetime
     create: ({ id, owner = NOBODY, data }, isForeign) =>
       create(id, [markKey(id), indexKey(owner)], data, owner, String(isForeign)),
     update: ({ id, owner = '', data }) => update(id, [indexKey(owner)], data, owner),
+    restart: (id) => restart(id, [markKey(id)]),
     canRotate(id, newId) {
       const { length } = link.partitions ?? partitionTags('cluster')
       return partitionOf(id, length) === partitionOf(newId, length)

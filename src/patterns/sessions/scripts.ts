@@ -197,6 +197,27 @@ end`,
 )
 
 /** Keys: the session and its mark. */
+export const RESTART = writeEach(
+  2,
+  0,
+  `
+local function step(keys)
+  local key, mark = unpack(keys)
+  local old = redis.call('GET', key)
+  if not old then return 0 end
+  local owner, dataAt = ownerIn(old)
+  redis.call('DEL', key)
+  if not removeFromIndex(key, owner) then return 0 end
+  local deadline = whole(now + absoluteMs)
+  local record, expiresAt = compose(deadline, owner, sub(old, dataAt))
+  redis.call('SET', key, record, 'PXAT', expiresAt)
+  redis.call('SET', mark, '', 'PX', markMs)
+  addToIndex(key, deadline, owner)
+  return 1
+end`,
+)
+
+/** Keys: the session and its mark. */
 export const DESTROY = writeEach(
   2,
   1,

@@ -145,6 +145,11 @@ export class Sessions<Data = unknown> {
     return await this.records.update(toWrite('update', id, data, options))
   }
 
+  /** @internal Counts `absolute` from now, for a framework that keeps one id across a login. */
+  async restart(id: string): Promise<boolean> {
+    return await this.records.restart(digestId(id))
+  }
+
   /** Moves the session to a new id, under the same absolute deadline. `undefined` if it has ended. */
   async rotate(id: string): Promise<string | undefined> {
     const from = digestId(id)
