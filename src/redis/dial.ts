@@ -32,6 +32,8 @@ export interface Target extends Address, Credentials {
   readonly credentials?: ((connection: Connection) => Credentials | Promise<Credentials>) | undefined
   /** Is shown the server's INFO, and throws if the server must not be used yet. */
   readonly vet?: ((info: ReadonlyMap<string, string>) => void) | undefined
+  /** Asks for the database where `db` may be out of date. It is shown the INFO of a server that is no Cluster. */
+  readonly findDb?: ((info: ReadonlyMap<string, string>, attempt: Attempt) => Promise<number>) | undefined
   /** Called with each connection once it has logged in. */
   readonly onOpen?: ((connection: Connection) => void) | undefined
 }

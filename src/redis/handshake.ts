@@ -34,7 +34,7 @@ function inquire(connection: Connection, ...words: string[]): Promise<unknown> {
   })
 }
 
-async function identify(connection: Connection, target: Target): Promise<Channel> {
+async function identify(connection: Connection, target: Target, attempt: Attempt): Promise<Channel> {
   const [text, ranges] = await Promise.all([
     inquire(connection, 'info'),
     inquire(connection, 'cluster', 'slots'),
@@ -64,6 +64,10 @@ async function identify(connection: Connection, target: Target): Promise<Channel
     throw new SetupError('The server is a replica (READONLY), and the store needs the primary.')
   }
   target.vet?.(info)
+  if (target.findDb && slots === undefined) {
+    const db = await target.findDb(info, attempt)
+    if (db !== (target.db ?? 0)) await connection.ask('select', String(db))
+  }
   return {
     connection,
     server: { version, id: info.get('run_id') || undefined },
@@ -75,7 +79,7 @@ async function identify(connection: Connection, target: Target): Promise<Channel
 /** Connects to one of the targets and asks what it is. Rejects if the store cannot work on it. */
 export async function openChannel(targets: Target[], attempt: Attempt): Promise<Channel> {
   const { connection, target } = await dialAny(targets, attempt)
-  return identify(connection, target).catch((error) => {
+  return identify(connection, target, attempt).catch((error) => {
     connection.close()
     throw error
   })

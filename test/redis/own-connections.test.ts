@@ -3,7 +3,7 @@ import { connect as connectSocket } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { createCache, createExpiringMaps } from 'stalebound'
-import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { luaScript } from '../../src/redis/script.js'
 import { times } from '../patterns/contracts/backend.js'
 import { exercises, patternsOn } from '../patterns/exercises.js'
@@ -103,7 +103,7 @@ describe.each(libraries)('%s', (name) => {
     expect(listeners.size).toBe(0)
   })
 
-  test.skipIf(isNodeRedis)('gives its Connector, and the database of select()', async () => {
+  test.skipIf(isNodeRedis)('gives its Connector', async () => {
     class Connector {
       check = () => true
       connect = async () => connectSocket(path)
@@ -111,11 +111,44 @@ describe.each(libraries)('%s', (name) => {
     }
     const { link } = open(await idleClient({ port: server.port }, name, { Connector }))
     expect(await link.command('k', 'client', ['info'])).toContain('redis.sock')
+  })
+
+  test('gives the database of select(), also to a later connection', async () => {
     const { client, close } = await connect(server, name)
     onTestFinished(close)
     await client.select(3)
-    expect(await open(client).link.command('k', 'client', ['info'])).toContain(' db=3 ')
+    const { link } = open(client)
+    const info = () => link.command('k', 'client', ['info'])
+    expect(await info()).toContain(' db=3 ')
+    await admin.client('KILL', 'ID', /^id=(\d+)/.exec(await info())![1])
+    await untilWritable(link)
+    expect(await info()).toContain(' db=3 ')
   })
+
+  test.runIf(isNodeRedis).each(['denied', 'blocked'])(
+    'that is %s gives the database of its options, with a warning if another is in use',
+    async (state) => {
+      const rule = state === 'denied' ? '-client|info' : '+client|info'
+      await admin.acl('SETUSER', 'mute', 'reset', 'on', '>secret', '~*', '+@all', rule)
+      const client = await idleClient(server, name, { username: 'mute', password: 'secret' })
+      await client.connect()
+      const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {})
+      onTestFinished(() => {
+        warn.mockRestore()
+        client.destroy()
+      })
+      if (state === 'blocked') client.blPop('jobs', 0).catch(() => {})
+      await admin.set('k', 'in 0')
+      const read = () => open(client).link.command('k', 'get', ['k'])
+      expect(await read()).toBe('in 0')
+      expect(warn).not.toHaveBeenCalled()
+      await admin.eval("redis.call('SELECT', 2) redis.call('SET', 'session', '1')", 0)
+      expect(await read()).toBe('in 0')
+      expect(warn.mock.calls).toMatchObject([
+        [expect.stringContaining('select()'), { code: 'UNKNOWN_DATABASE' }],
+      ])
+    },
+  )
 
   test.each(['cluster', 'sentinel'])('gives its NAT map for a %s', async (kind) => {
     const target = await forming[kind]

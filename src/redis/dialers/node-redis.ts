@@ -5,6 +5,7 @@ import type { Connection } from '../connection.js'
 import { type Address, type Credentials, type Dialer, logIn, type Target } from '../dial.js'
 import { SetupError } from '../faults.js'
 import { nameOf } from '../slot-map.js'
+import { type SelectingClient, selectedDb } from './selected-db.js'
 import { following } from './sentinel.js'
 import { parseUrl } from './url.js'
 
@@ -73,10 +74,11 @@ function targetOf({ socket, username, password, database, credentialsProvider }:
 const at = (options: Options | undefined, { host, port }: Address) =>
   targetOf({ ...options, socket: { ...options?.socket, path: undefined, host, port } })
 
-export function nodeRedisDialer(client: Client): Dialer {
+export function nodeRedisDialer(client: Client & SelectingClient): Dialer {
+  const findDb = selectedDb(client)
   return {
     keyPrefix: client._keyPrefix,
-    seeds: () => [targetOf(client.options)],
+    seeds: () => [{ ...targetOf(client.options), findDb }],
     node: (address) => at(client.options, address),
   }
 }
