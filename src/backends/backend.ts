@@ -30,7 +30,7 @@ export interface BackendHost {
   /** Takes in an invalidation that another cache made. A cache is not told of its own. */
   notify(notice: Notice): void
   /** Reports something that needs the user's attention, once for each code. */
-  warn(code: WarningCode, message: string): void
+  warn(code: WarningCode, message: string, resource?: string): void
   /** Passes on an event of the store's. Returns whether anybody was listening. */
   relay(event: StoreEvent): boolean
   /** Keeps a serverless host awake until the work has settled. */
@@ -38,7 +38,7 @@ export interface BackendHost {
 }
 
 /** What a backend may have to warn of. */
-export type WarningCode = 'HIDDEN_SERVER' | 'STORE_FULL'
+export type WarningCode = 'HIDDEN_SERVER' | 'STORE_FULL' | 'MISSING_KEY'
 
 /** An invalidation, as other caches hear of it. */
 export type Notice =
@@ -83,6 +83,8 @@ export interface ResourceFacts {
   /** Versions keep separate values and leases, and share invalidations and fences. */
   readonly version: string
   readonly isStrong: boolean
+  /** Set if it has neither a loader nor a `key`, so that it relies on its readers to have no `key` either. */
+  readonly isKeylessWorker?: boolean
   /** The longest that a value is of use, from the start of its load. */
   readonly lifeMs: number
   /** The longest that a lease is held. */

@@ -12,6 +12,8 @@ export interface DeclaredTerms {
   readonly isStrong: boolean
   /** Whether its keys are the lists of a function's arguments. */
   readonly isMemoized: boolean
+  /** Whether a `key` function makes its keys. */
+  readonly isKeyed: boolean
 }
 
 /** Counts since the cache was made. */

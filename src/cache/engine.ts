@@ -111,7 +111,7 @@ export class Engine {
         ),
       notify: (notice) => this.notify(notice),
       inBackground: this.inBackground,
-      warn: (code, message) => this.events.warn(code, message),
+      warn: (code, message, resource) => this.events.warn(code, message, resource),
       relay: (event) => this.events.relay(event),
     }
     this.backend = store.openBackend(this.host)
@@ -144,6 +144,7 @@ export class Engine {
       name,
       version,
       isStrong,
+      isKeylessWorker: !(settings.load || settings.loadMany || settings.key),
       lifeMs,
       holdMs,
       windowMs,

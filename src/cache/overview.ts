@@ -17,6 +17,7 @@ export function widenTerms(terms: DeclaredTerms | undefined, settings: Settings)
     nearLagMs: settings.isStrong ? 0 : longest('nearLagMs'),
     isStrong: settings.isStrong,
     isMemoized: settings.keyPart !== undefined && settings.key === undefined && !settings.hasTagsByCall,
+    isKeyed: settings.key !== undefined,
   }
 }
 

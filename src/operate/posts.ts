@@ -18,7 +18,8 @@ export interface Posted<Content> {
   readonly content: Content
 }
 
-function parse<Content>(text: unknown): Content | undefined {
+/** Undefined for a text that is missing, corrupt or of another format. */
+export function parsePost<Content>(text: unknown): Content | undefined {
   try {
     const content = JSON.parse(text as string)
     return content.format === BOARD_FORMAT ? content : undefined
@@ -35,7 +36,7 @@ export async function readPosts<Content>(link: RedisLink, [texts, expiries]: Boa
   for (let i = 0; i < names.length; i += TEXTS_PER_COMMAND)
     pages.push(link.command(texts, 'hmget', [texts, ...names.slice(i, i + TEXTS_PER_COMMAND)]))
   return (await Promise.all(pages)).flat().flatMap((text, i): Posted<Content>[] => {
-    const content = parse<Content>(text)
+    const content = parsePost<Content>(text)
     return content ? [{ name: names[i] as string, remainingMs: list[2 * i + 1] as number, content }] : []
   })
 }

@@ -19,6 +19,7 @@ import {
   type Report,
   type ResourceReport,
 } from './boards.js'
+import { KeyCheck } from './key-check.js'
 
 /** A resource stays in the registry for this much longer than its values can, so a quiet night does not remove it. */
 const REGISTRY_MARGIN_MS = 24 * 3600_000
@@ -51,6 +52,7 @@ export class Reporter implements Observer {
   private needsPlan = true
   private hasNews = false
   private isClosed = false
+  private keyCheck: KeyCheck | undefined = undefined
 
   constructor(
     private readonly link: RedisLink,
@@ -58,13 +60,18 @@ export class Reporter implements Observer {
   ) {}
 
   requested(): void {
+    this.keyCheck?.runIfDue()
     if (!this.needsPlan) return
     this.needsPlan = false
     this.hasNews = true
     this.plan(this.reportedAt === undefined ? 0 : this.reportedAt + SHORTEST_PERIOD_MS - steadyNow())
   }
 
-  declared(resource: string): void {
+  declared(resource: string, isKeylessWorker: boolean): void {
+    if (isKeylessWorker) {
+      this.keyCheck ??= new KeyCheck(this.link, this.host)
+      this.keyCheck.add(resource)
+    }
     if (this.reported.has(resource)) return
     this.reported.set(resource, undefined)
     this.needsPlan = true

@@ -1,5 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { createCache } from 'stalebound'
+import { redisStore } from 'stalebound/redis'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { MAX_POSTS, POST_SCRIPT, REPORT_EVERY_MS } from '../../src/operate/boards.js'
 import { bypass } from '../../src/operate/bypass.js'
@@ -21,6 +23,35 @@ beforeAll(async () => {
   ;[admin] = await servers.single.primaries()
 })
 afterAll(() => Promise.all([servers.single?.stop(), servers.cluster?.stop()]))
+
+test.for(['single', 'cluster'])(
+  "a worker that lacks its readers' key is warned (%s)",
+  async (kind, context) => {
+    const { join, namespace, registered } = operatedFleet(context, servers[kind])
+    const key = (id) => `row:${id}`
+    const reader = join()
+    await reader.declare('keyed', { key }).get(1)
+    await registered('keyed')
+
+    async function warningsOf(name, options = {}) {
+      const store = redisStore(servers[kind].url, { timeout: '20s' })
+      const cache = createCache({ store, namespace })
+      const warnings: unknown[] = []
+      cache.on('warning', (warning) => warnings.push(warning))
+      await cache.resource(name, options).invalidate(1)
+      // On a Cluster, the registry may be on another node than the key.
+      await store.link.command(store.link.partitions![0]!, 'ping', [])
+      await store.close()
+      return warnings
+    }
+    expect(await warningsOf('keyed')).toMatchObject([
+      { code: 'MISSING_KEY', resource: 'keyed', message: expect.stringContaining('"keyed"') },
+    ])
+    expect(await warningsOf('keyed', { key })).toEqual([])
+    expect(await warningsOf('row')).toEqual([])
+    expect(await warningsOf('unread')).toEqual([])
+  },
+)
 
 describe.concurrent("the fleet's reports", () => {
   test.for([

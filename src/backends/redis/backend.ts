@@ -20,7 +20,7 @@ export function redisBackend(link: RedisLink, host: BackendHost, observer?: Obse
     storesValues: true,
     openShelf(facts) {
       if (facts.isStrong) link.warnUnlessNoEviction('strong resources')
-      observer?.declared(facts.name)
+      observer?.declared(facts.name, facts.isKeylessWorker === true)
       return new RedisShelf(namespace, facts)
     },
     invalidateTag: (tag, stage) =>

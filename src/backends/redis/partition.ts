@@ -59,7 +59,7 @@ export class Operation {
 export interface Observer {
   /** Called for each batch, and so at least once a second while near copies are being served. */
   requested(): void
-  declared(resource: string): void
+  declared(resource: string, isKeylessWorker: boolean): void
   closed(): void
 }
 
