@@ -84,7 +84,7 @@ export class FeedError extends StaleboundError {
   }
 }
 
-/** An in-process store holds `maxEntries` live entries, and may not evict them. */
+/** An in-process store is full of live entries, by count or by size, and may not evict them. */
 export class CapacityError extends StaleboundError {
   override readonly name = 'CapacityError'
   readonly code = 'STORE_FULL'

@@ -149,7 +149,7 @@ export class Table<Item extends Row> {
   }
 
   /** Frees the expired rows of the last block that may have any. Returns false if there is none. */
-  private sweepOneBlock(now: number): boolean {
+  protected sweepOneBlock(now: number): boolean {
     const block = this.earliest.findLastIndex((time) => time <= now)
     if (block < 0) return false
     const { rows } = this

@@ -2,7 +2,9 @@ import type { MemoryStore } from '../backends/memory/store.js'
 import { CapacityError, OptionError } from '../errors.js'
 import { ExpiringMap } from '../memory/expiring-map.js'
 import { type Clock, systemClock } from '../time/clock.js'
+import { bytesOfPrimitive } from '../values/size.js'
 import type { PatternOptions } from './arguments.js'
+import { liveShare } from './live-share.js'
 
 /** How a pattern's in-process state is kept. `label` names the pattern in errors. */
 export interface MemorySettings {
@@ -39,10 +41,32 @@ export function storeFull({ label, maxEntries }: MemorySettings, what: string): 
   return new CapacityError(`${label} holds ${maxEntries} live ${what}. Raise maxEntries, or use Redis.`)
 }
 
+/** A row, and its place in the table and the index. */
+const ROW_BYTES = 128
+
+export const bytesOfRow = (key: unknown, text: string) =>
+  ROW_BYTES + bytesOfPrimitive(key) + bytesOfPrimitive(text)
+
+export function heapFull({ label }: MemorySettings): CapacityError {
+  return new CapacityError(
+    `${label} has no room: the sessions and keys in this process take a quarter of the heap limit. ` +
+      'Raise --max-old-space-size, or use Redis.',
+  )
+}
+
 /** A table that never evicts: a forgotten lock, count or session would break the pattern's promise. */
 export class LiveTable<Value> extends ExpiringMap<Value> {
-  constructor(readonly settings: MemorySettings) {
-    super({ clock: settings.clock, maxEntries: settings.maxEntries, whenFull: 'refuse' })
+  /** With `bytesOf` it counts toward `liveShare`, where a writer must take room before the table grows. */
+  constructor(
+    readonly settings: MemorySettings,
+    bytesOf?: (row: { key: unknown; value: Value }) => number,
+  ) {
+    super({ clock: settings.clock, maxEntries: settings.maxEntries, whenFull: 'refuse', bytesOf })
+    if (bytesOf) liveShare.join(this)
+  }
+
+  freeSomeExpired(): boolean {
+    return this.sweepOneBlock(this.settings.clock.now())
   }
 
   /** Adds or replaces an entry, or throws if there is no room. One that has already expired is deleted. */

@@ -34,6 +34,17 @@ test('so are those of a Keyv, and small entries beside them stay', { timeout: 90
   expect(codes).toBe(6000)
 })
 
+test('keys, sessions and fields are refused before they fill the heap, and none is lost', async () => {
+  const { fills, whenFull } = await run('keptHeap')
+  expect(fills).toHaveLength(5)
+  for (const { added, error } of fills) {
+    expect(error).toMatch(/^CapacityError: .* a quarter of the heap/)
+    expect(added).toBeGreaterThan(1000)
+    expect(added).toBeLessThan(1500)
+  }
+  expect(whenFull).toEqual([true, true, 'CapacityError', 'small', true, true])
+})
+
 test('context tracking is switched off when idle, and never while a loader runs', async () => {
   expect(await run('idle')).toEqual([2, 1, 3, 1])
 })

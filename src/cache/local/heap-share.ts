@@ -6,14 +6,19 @@ interface Tenant {
   evict(now: number): boolean
 }
 
-const SHARE_OF_HEAP = 0.25
 /** The tables are added up again after this many more bytes, so that few entries cause any work. */
 const STEP_BYTES = 2 ** 20
+
+let heapLimitBytes = 0
+
+export function quarterOfHeap(): number {
+  heapLimitBytes ||= process.getBuiltinModule('node:v8').getHeapStatistics().heap_size_limit
+  return heapLimitBytes / 4
+}
 
 /** Keeps all entries that have no `maxBytes` of their own within a quarter of the heap limit, together. */
 class HeapShare {
   private tenants: { readonly table: WeakRef<Tenant>; now(): number }[] = []
-  private limitBytes = 0
   private headroomBytes = STEP_BYTES
 
   join(table: Tenant, now: () => number): void {
@@ -28,23 +33,22 @@ class HeapShare {
 
   /** The largest table gives way, so that one resource of large values cannot push out all the others. */
   private makeRoom(): void {
-    this.limitBytes ||=
-      process.getBuiltinModule('node:v8').getHeapStatistics().heap_size_limit * SHARE_OF_HEAP
+    const limitBytes = quarterOfHeap()
     const live = this.tenants.flatMap(({ table, now }) => {
       const held = table.deref()
       return held ? [{ table: held, now: now() }] : []
     })
     const total = () => live.reduce((sum, { table }) => sum + table.bytes, 0)
     for (
-      let excess = total() + STEP_BYTES - this.limitBytes;
+      let excess = total() + STEP_BYTES - limitBytes;
       excess > 0 && total() > 0;
-      excess = total() + STEP_BYTES - this.limitBytes
+      excess = total() + STEP_BYTES - limitBytes
     ) {
       const { table, now } = live.reduce((a, b) => (b.table.bytes > a.table.bytes ? b : a))
       const goal = table.bytes - excess
       while (table.bytes > goal && table.evict(now));
     }
-    this.headroomBytes = this.limitBytes - total()
+    this.headroomBytes = limitBytes - total()
   }
 }
 

@@ -1,9 +1,12 @@
+import { bytesOfRow } from '../live-table.js'
 import type { Cell } from './memory-cells.js'
 
 /** A hash in process. Expired fields are hidden at once, and freed at a constant cost per write. */
 export class MemoryHash {
   /** The expiry of the key itself, which the fields' own do not change. */
   keyExpiresAt = Infinity
+  /** Of the fields that have not been freed. */
+  bytes = 0
   private readonly fields = new Map<string, Cell<string>>()
   private persistentFields = 0
   /** Bounds on the expiries of the other fields. */
@@ -31,25 +34,40 @@ export class MemoryHash {
     if (this.persistentFields > 0 || (this.fields.size > 0 && now < this.earliest)) return false
     for (const [field, { expiresAt }] of this.fields) {
       if (now < expiresAt) return false
-      this.fields.delete(field)
+      this.free(field)
     }
     return true
   }
 
+  bytesOf(field: string): number {
+    const cell = this.fields.get(field)
+    return cell ? bytesOfRow(field, cell.value) : 0
+  }
+
+  freeExpired(now: number): void {
+    if (this.earliest <= now) this.sweep(now)
+  }
+
   hasRoomFor(field: string, maxFields: number, now: number): boolean {
-    if (this.fields.size >= maxFields && this.earliest <= now) this.sweep(now)
+    if (this.fields.size >= maxFields) this.freeExpired(now)
     return this.fields.size < maxFields || this.fields.has(field)
   }
 
   put(field: string, value: string, now: number, expiresAt: number): void {
     if (this.fields.get(field)?.expiresAt === Infinity) this.persistentFields--
     if (expiresAt <= now) {
-      this.fields.delete(field)
+      this.free(field)
     } else {
+      this.bytes += bytesOfRow(field, value) - this.bytesOf(field)
       this.fields.set(field, { value, expiresAt })
       this.count(expiresAt)
     }
     if (--this.writesUntilSweep < 0) this.sweep(now)
+  }
+
+  private free(field: string): void {
+    this.bytes -= this.bytesOf(field)
+    this.fields.delete(field)
   }
 
   private count(expiresAt: number): void {
@@ -64,7 +82,7 @@ export class MemoryHash {
     this.latest = -Infinity
     for (const [field, { expiresAt }] of this.fields) {
       if (now < expiresAt) this.count(expiresAt)
-      else this.fields.delete(field)
+      else this.free(field)
     }
     this.writesUntilSweep = this.fields.size >> 1
   }

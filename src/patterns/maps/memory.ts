@@ -1,14 +1,9 @@
 import { heapShare } from '../../cache/local/heap-share.js'
 import { ExpiringMap } from '../../memory/expiring-map.js'
-import { bytesOfPrimitive } from '../../values/size.js'
-import type { MemorySettings } from '../live-table.js'
+import { bytesOfRow, type MemorySettings } from '../live-table.js'
 import type { Texts } from './texts.js'
 
-/** A row, and its place in the table and the index. */
-const ROW_BYTES = 128
-
-const bytesOf = ({ key, value }: { key: unknown; value: string }) =>
-  ROW_BYTES + bytesOfPrimitive(key) + bytesOfPrimitive(value)
+const bytesOf = ({ key, value }: { key: unknown; value: string }) => bytesOfRow(key, value)
 
 /** Unlike the other patterns' tables this one holds a cache, so it evicts, within the caches' share of the heap. */
 export function memoryTexts({ clock, maxEntries }: MemorySettings): Texts {

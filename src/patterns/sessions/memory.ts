@@ -1,8 +1,10 @@
 import { MAX_TABLE_ENTRIES } from '../../memory/table.js'
 import type { Clock } from '../../time/clock.js'
-import { LiveTable, type MemorySettings } from '../live-table.js'
+import { liveShare } from '../live-share.js'
+import { bytesOfRow, heapFull, LiveTable, type MemorySettings } from '../live-table.js'
 import {
   type Lifetimes,
+  LOGOUT_GROWTH_BYTES,
   MAX_AGE_PREFIX,
   markMs,
   NOBODY,
@@ -11,8 +13,8 @@ import {
 } from './records.js'
 
 interface Session {
-  data: string
-  owner: string
+  readonly data: string
+  readonly owner: string
   readonly deadline: number
 }
 
@@ -27,13 +29,18 @@ function maxAgeIn(data: string): number {
   return Number(/^[1-9]\d*(?=[,}])/.exec(data.slice(MAX_AGE_PREFIX.length))?.[0] ?? Infinity)
 }
 
+/** Many applications log out by saving the session without its user. */
+function mayBeLogout(old: Session, { data, owner }: Session): boolean {
+  return data.length <= old.data.length + LOGOUT_GROWTH_BYTES || (old.owner !== NOBODY && owner !== old.owner)
+}
+
 export class SessionTables {
   readonly sessions: LiveTable<Session>
   readonly usedIds: LiveTable<true>
   readonly owners: LiveTable<OwnerIndex>
 
   constructor(settings: MemorySettings) {
-    this.sessions = new LiveTable(settings)
+    this.sessions = new LiveTable<Session>(settings, ({ key, value }) => bytesOfRow(key, value.data))
     this.usedIds = new LiveTable(settings)
     // An index expires with its sessions, so their cap bounds it; it must never refuse one of them.
     this.owners = new LiveTable({ ...settings, maxEntries: MAX_TABLE_ENTRIES })
@@ -54,6 +61,7 @@ export class MemorySessions implements SessionRecords {
     const { usedIds } = this.tables
     const now = this.clock.now()
     if (isForeign && usedIds.get(id, now)) return false
+    if (!liveShare.take(bytesOfRow(id, data))) throw heapFull(this.tables.sessions.settings)
     const session = { data, owner, deadline: now + this.lifetimes.absoluteMs }
     this.keep(id, session, now)
     try {
@@ -75,9 +83,15 @@ export class MemorySessions implements SessionRecords {
 
   async update({ id, data, owner }: SessionWrite): Promise<boolean> {
     const now = this.clock.now()
-    const session = this.remove(id, now)
-    if (session) this.keep(id, { data, owner: owner ?? session.owner, deadline: session.deadline }, now)
-    return session !== undefined
+    const { sessions } = this.tables
+    const old = sessions.get(id, now)
+    if (old === undefined) return false
+    const session = { data, owner: owner ?? old.owner, deadline: old.deadline }
+    const hasRoom = liveShare.take(bytesOfRow(id, data) - bytesOfRow(id, old.data))
+    if (!hasRoom && !mayBeLogout(old, session)) throw heapFull(sessions.settings)
+    this.remove(id, now)
+    this.keep(id, session, now)
+    return true
   }
 
   async restart(id: string): Promise<boolean> {

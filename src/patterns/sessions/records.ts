@@ -6,6 +6,9 @@ export interface Lifetimes {
 /** Stands for no owner where an owner's digest is expected. */
 export const NOBODY = '-'
 
+/** A logout may save a little more than there was, such as `null` for the user 7. A full store allows it. */
+export const LOGOUT_GROWTH_BYTES = 16
+
 /** No class, since a bundler may give an adapter and `createSessions` each their own copy of this module. */
 export const JSON_TEXT = Symbol.for('stalebound.jsonText')
 

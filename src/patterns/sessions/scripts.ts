@@ -1,5 +1,5 @@
 import { luaScript } from '../../redis/script.js'
-import { MAX_AGE_PREFIX, NOBODY } from './records.js'
+import { LOGOUT_GROWTH_BYTES, MAX_AGE_PREFIX, NOBODY } from './records.js'
 
 // A session is stored as "DEADLINE OWNER DATA", the deadline in 13 digits. An owner has an index in each
 // partition, beside its sessions there, so every step is atomic on a Cluster too.
@@ -127,8 +127,6 @@ end`,
 
 /** The answer of `UPDATE` for a session that would grow on a full server. */
 export const NO_ROOM = -1
-/** A logout may save a little more than there was, such as `null` for the user 7. */
-const LOGOUT_GROWTH_BYTES = 16
 
 /** Keys: the session, and the index of its new owner, whose name is empty if the owner stays. */
 export const UPDATE = writeEach(
