@@ -21,6 +21,17 @@ onEachStore((targetOf, kind) => {
   }
 
   describe.each(Object.keys(DROPS))('%s of the inner value', (drop) => {
+    test.for(['itself', 'a worker'])('by %s passes through an entry with over 1,000 tags', async (by, context) => {
+      const { source, start } = setUp(context, { near: by === 'itself' })
+      const app = start()
+      const wide = app.built('wide', (key) => app.rows.get(key), { tags: () => range(1000).map(String) })
+      const outer = app.built('outer', (key) => wide.get(key))
+      await app.fill('a', wide)
+      expect(await app.fill('a', outer)).toBe(1)
+      await DROPS[drop](by === 'itself' ? app : start(), () => source.change('a'))
+      expect([await outer.get('a'), await wide.get('a')]).toEqual([2, 2])
+    })
+
     test.for(['itself', 'a worker'])('by %s drops what was built from it', async (by, context) => {
       const { source, start } = setUp(context, { near: by === 'itself' })
       const app = start()

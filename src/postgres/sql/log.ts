@@ -5,13 +5,13 @@
 // of numbers, and past it they log nothing. So the table is bounded while nobody polls, and the next poll can tell.
 
 /** How many more rows may be logged after a pruning. The table holds at most twice as many. */
-export const QUOTA = 50_000
+const QUOTA = 50_000
 const PRUNE_EVERY_ROWS = 10_000
 /** Past these, a transaction logs only that the whole table changed. */
-export const MAX_ROWS_PER_TRANSACTION = 1000
+const MAX_ROWS_PER_TRANSACTION = 1000
 const MAX_VALUE_BYTES = 1000
 
-export const LAST_NUMBER = "coalesce(pg_sequence_last_value('stalebound.numbers'), 0)"
+const LAST_NUMBER = "coalesce(pg_sequence_last_value('stalebound.numbers'), 0)"
 const GRANTED = "coalesce(pg_sequence_last_value('stalebound.quota'), 0)"
 
 export const LOG_OBJECTS = `
