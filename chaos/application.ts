@@ -2,6 +2,7 @@ import { type ChildProcess, fork } from 'node:child_process'
 import { once } from 'node:events'
 import type { ClientName } from '../test/support/clients.js'
 import { type Relay, startRelay } from '../test/support/relay.js'
+import { HOST } from '../test/support/server-node.js'
 import type { ServerKind, TestServer } from '../test/support/servers.js'
 import type { HistoryEvent } from './history.js'
 import type { Round } from './round.js'
@@ -17,6 +18,8 @@ export interface WorkerSetup {
   readonly readsPerSecond: number
   /** The relay's port for each server's. */
   readonly relayPorts: Record<number, number>
+  /** Through a relay too. */
+  readonly postgresUrl: string | undefined
 }
 
 export type Order =
@@ -48,6 +51,7 @@ export class Application {
     private readonly role: Role,
     /** In the order of the server's `nodes`. */
     readonly relays: Relay[],
+    readonly databaseRelay: Relay | undefined,
   ) {}
 
   static async create(round: Round, role: Role): Promise<Application> {
@@ -55,6 +59,7 @@ export class Application {
       round,
       role,
       await Promise.all(round.server.nodes.map(({ port }) => startRelay(port))),
+      round.database && (await startRelay(round.database.server.port)),
     )
   }
 
@@ -70,6 +75,7 @@ export class Application {
       ...this.role,
       target: targetOf(server),
       relayPorts: Object.fromEntries(this.relays.map(({ port }, i) => [server.nodes[i]?.port, port])),
+      postgresUrl: this.databaseRelay && `postgres://postgres@${HOST}:${this.databaseRelay.port}/postgres`,
     }
     merge.add(by, [], now())
     const child = fork(new URL('./worker.ts', import.meta.url), [JSON.stringify(setup)], {
@@ -107,7 +113,7 @@ export class Application {
 
   async stop(): Promise<void> {
     await this.kill()
-    await Promise.all(this.relays.map((relay) => relay.stop()))
+    await Promise.all([...this.relays, this.databaseRelay].map((relay) => relay?.stop()))
   }
 
   private done(what: string): Promise<void> {

@@ -3,6 +3,8 @@ export interface Break {
   readonly name: string
   /** The checker's rule that must notice. */
   readonly rule: string
+  /** Where to run, if not on a single server. */
+  readonly topology?: string
   readonly file: string
   readonly find: string
   readonly replace: string
@@ -57,6 +59,23 @@ export const BREAKS: readonly Break[] = [
     file: 'src/cache/write/writer.ts',
     find: ' && scopes.current()?.transaction === undefined',
     replace: '',
+  },
+  {
+    name: 'Feed coverage',
+    rule: 'following',
+    topology: 'postgres',
+    file: 'src/postgres/report.ts',
+    find: 'status: reply.targets[i] as TargetStatus',
+    replace: "status: { ...reply.targets[i], problem: null, fingerprint: '' }",
+  },
+  {
+    name: 'Feed proof with its invalidations',
+    rule: 'following',
+    topology: 'postgres',
+    file: 'src/follow/poller.ts',
+    find: 'await write(ledger, page, before, drops)',
+    replace:
+      'await write(ledger, page, after).then((proved) => proved && write(ledger, proved, after, drops))',
   },
 ]
 

@@ -1,6 +1,7 @@
 // What a run records. Times are microseconds on the machine's monotonic clock, which all processes share
 // and no fault touches. Each event is complete in itself, so one that dies with its process only weakens
 // the checks.
+import type { Table } from './postgres/terms.js'
 import type { ResourceName } from './terms.js'
 
 export const MS = 1000
@@ -125,6 +126,32 @@ export interface Hold extends Call {
   readonly until: number
 }
 
+/** From `end` on, a row of the database may have this version. If that is certain, it has no other. */
+export interface Truth {
+  readonly kind: 'truth'
+  readonly table: Table
+  readonly key: number
+  readonly version: number
+  readonly isCertain: boolean
+  readonly end: number
+}
+
+/** A read of a resource that follows the database. */
+export interface FollowedRead extends Call {
+  readonly kind: 'followed-read'
+  readonly resource: string
+  readonly table: Table
+  readonly key: number
+  readonly version: number
+  readonly loadedAt: number
+  readonly ageMs: number
+}
+
+/** A `feed.sync` that resolved. */
+export interface Sync extends Call {
+  readonly kind: 'sync'
+}
+
 export interface Failure extends Call {
   readonly kind: 'failure'
   readonly operation:
@@ -136,6 +163,7 @@ export interface Failure extends Call {
     | 'keyspace'
     | 'limit'
     | 'lock'
+    | 'sync'
   readonly code: string
   readonly message?: string | undefined
 }
@@ -154,7 +182,7 @@ export interface UpheavalEdge {
 /** Something that is wrong whatever else happened. */
 export interface Mishap {
   readonly kind: 'mishap'
-  readonly rule: 'hang' | 'crash' | 'immortal-key' | 'value'
+  readonly rule: 'hang' | 'crash' | 'immortal-key' | 'value' | 'mismatch'
   readonly by: string
   readonly detail: string
   readonly end: number
@@ -169,6 +197,9 @@ export type HistoryEvent =
   | Logout
   | Consume
   | Hold
+  | Truth
+  | FollowedRead
+  | Sync
   | Failure
   | UpheavalEdge
   | Mishap

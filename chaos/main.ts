@@ -1,13 +1,12 @@
 import { Option, program } from 'commander'
-import type { ServerKind } from '../test/support/servers.js'
 import { positive, whole } from './arguments.js'
 import { Checker } from './checker/checker.js'
 import { type Counts, count } from './checker/verdicts.js'
 import { Dice } from './dice.js'
 import { historyClock, MS } from './history.js'
-import { Round } from './round.js'
+import { Round, TOPOLOGIES, type Topology } from './round.js'
 
-const TOPOLOGIES: ServerKind[] = ['single', 'cluster', 'sentinel']
+const NAMES = Object.keys(TOPOLOGIES)
 const MOST_SHOWN = 30
 /** One cause breaks a rule many times in a row, and the first shows it. */
 const SAME_CAUSE = 1000 * MS
@@ -17,11 +16,11 @@ const options = program
   .description('Runs several processes against real servers under faults, and checks every operation.')
   .option('--seconds <n>', 'how long to inject faults, shared among the topologies', positive, 60)
   .option('--seed <n>', 'decides the faults, the clients and the mix of calls', whole, 1)
-  .addOption(new Option('--topology <names...>', 'where to run').choices(TOPOLOGIES).default(TOPOLOGIES))
+  .addOption(new Option('--topology <names...>', 'where to run').choices(NAMES).default(NAMES))
   .option('--until <rule>', 'stop at the first violation of this rule')
   .option('--verbose', 'print each fault, with its time in the history')
   .parse()
-  .opts<{ seconds: number; seed: number; topology: ServerKind[]; until?: string; verbose?: true }>()
+  .opts<{ seconds: number; seed: number; topology: Topology[]; until?: string; verbose?: true }>()
 
 const [originSeconds] = process.hrtime()
 const now = historyClock(originSeconds)

@@ -11,24 +11,33 @@ import { positive, whole } from './arguments.js'
 import { applyBreak, BREAKS, type Break } from './breaks.js'
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url))
-const COPIED = ['src', 'chaos', 'scripts', 'test/support', 'package.json', 'tsconfig.json']
+const COPIED = [
+  'src',
+  'chaos',
+  'scripts',
+  'test/support',
+  'test/database/driver.ts',
+  'package.json',
+  'tsconfig.json',
+]
 
-const { seconds, seed } = program
+const { seconds, seed, only } = program
   .name('npx tsx chaos/mutations.ts')
   .description('Breaks each mechanism in a scratch copy, and expects the chaos run to report violations.')
   .option('--seconds <n>', 'the longest that each run may take to notice', positive, 60)
   .option('--seed <n>', 'the seed of each run', whole, 1)
+  .option('--only <text>', 'try only the breaks whose names hold this', '')
   .parse()
-  .opts<{ seconds: number; seed: number }>()
+  .opts<{ seconds: number; seed: number; only: string }>()
 
 async function isCaught(broken: Break, folder: string): Promise<boolean> {
   for (const path of COPIED) await cp(join(ROOT, path), join(folder, path), { recursive: true })
-  for (const path of ['node_modules', 'test/node_modules'])
+  for (const path of ['node_modules', 'test/node_modules', 'test/database/node_modules'])
     await symlink(join(ROOT, path), join(folder, path))
   const file = join(folder, broken.file)
   await writeFile(file, applyBreak(broken, await readFile(file, 'utf8')))
 
-  const args = `--import tsx chaos/main.ts --topology single --seconds ${seconds} --seed ${seed} --until ${broken.rule}`
+  const args = `--import tsx chaos/main.ts --topology ${broken.topology ?? 'single'} --seconds ${seconds} --seed ${seed} --until ${broken.rule}`
   const run = spawn(process.execPath, args.split(' '), { cwd: folder, stdio: ['ignore', 'pipe', 'inherit'] })
   const [output, [status]] = await Promise.all([text(run.stdout), once(run, 'close')])
   const lines = output.trim().split('\n')
@@ -39,7 +48,7 @@ async function isCaught(broken: Break, folder: string): Promise<boolean> {
   return wasCaught
 }
 
-for (const broken of BREAKS) {
+for (const broken of BREAKS.filter(({ name }) => name.includes(only))) {
   const folder = await mkdtemp(join(tmpdir(), 'stalebound-mutation-'))
   try {
     if (!(await isCaught(broken, folder))) process.exitCode = 1

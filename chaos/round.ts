@@ -4,11 +4,12 @@ import { type ServerKind, startCluster, startServer, type TestServer } from '../
 import { Application } from './application.js'
 import type { Checker } from './checker/checker.js'
 import type { Dice } from './dice.js'
-import { applicationFaults } from './faults/application.js'
+import { applicationFaults, databaseLinkFaults } from './faults/application.js'
 import { serverFaults } from './faults/server.js'
 import { type HistoryEvent, historyClock, type Mishap, type Upheaval } from './history.js'
 import { describeImmortalKeys } from './inspect.js'
 import { Merge } from './merge.js'
+import { Database } from './postgres/database.js'
 
 const CHECK_EVERY_MS = 200
 const ROLES = [
@@ -16,6 +17,17 @@ const ROLES = [
   { hasNearCopies: true, readsPerSecond: 12_000 },
   { hasNearCopies: false, readsPerSecond: 1000 },
 ]
+
+/** The kind of Redis under each. Those named for PostgreSQL add a database, and resources that follow it. */
+export const TOPOLOGIES = {
+  single: 'single',
+  cluster: 'cluster',
+  sentinel: 'sentinel',
+  postgres: 'single',
+  'postgres-cluster': 'cluster',
+} satisfies Record<string, ServerKind>
+
+export type Topology = keyof typeof TOPOLOGIES
 
 export interface Run {
   readonly dice: Dice
@@ -37,6 +49,7 @@ async function startServers(kind: ServerKind): Promise<TestServer> {
 export class Round {
   readonly merge: Merge
   readonly now: () => number
+  database: Database | undefined
   private readonly applications: Application[] = []
   private readonly processDice: Dice
   private readonly nextClient: () => ClientName
@@ -53,10 +66,12 @@ export class Round {
     this.nextClient = this.processDice.deck(clients)
   }
 
-  static async play(run: Run, kind: ServerKind, seconds: number): Promise<void> {
-    const round = new Round(run, await startServers(kind))
+  static async play(run: Run, topology: Topology, seconds: number): Promise<void> {
+    const round = new Round(run, await startServers(TOPOLOGIES[topology]))
     const checking = setInterval(() => round.merge.drain(round.now()), CHECK_EVERY_MS)
     try {
+      if (topology.startsWith('postgres'))
+        round.database = await Database.start(run.dice.fork(), round.now, (truth) => round.record(truth))
       for (const role of ROLES) round.applications.push(await Application.create(round, role))
       await round.everywhere((application) => application.start())
       await round.injectFaults(seconds)
@@ -64,7 +79,7 @@ export class Round {
     } finally {
       clearInterval(checking)
       await round.everywhere((application) => application.stop())
-      await round.server.stop()
+      await Promise.all([round.server.stop(), round.database?.stop()])
       round.merge.drain(Infinity)
     }
   }
@@ -98,6 +113,8 @@ export class Round {
   /** The servers and each application suffer their own series of faults, so that faults overlap. */
   private async injectFaults(seconds: number): Promise<void> {
     const deadline = performance.now() + seconds * 1000
+    // A proof shows only in a value that outlives its bound, which takes some time without a fault.
+    const calm = this.database ? 3 : 1
     const series = async <Fault>(
       victim: string,
       faults: Record<string, Fault>,
@@ -106,17 +123,20 @@ export class Round {
       const dice = this.run.dice.fork()
       const draw = dice.deck(Object.entries(faults))
       for (;;) {
-        await sleep(dice.between(300, 1800))
+        await sleep(Math.min(dice.between(300, 1800) * calm, Math.max(0, deadline - performance.now()) + 5))
         if (performance.now() > deadline || this.run.signal.aborted) return
         const [name, fault] = draw()
         this.run.onFault(name, victim)
         await inject(fault, dice.fork())
       }
     }
+    const { database } = this
+    const ofApplications = { ...applicationFaults, ...(database && databaseLinkFaults) }
     await Promise.all([
+      database && series('database', database.faults(), (fault, dice) => fault(dice)),
       series('servers', serverFaults(this), (fault, dice) => fault(dice).then(() => this.findImmortalKeys())),
       ...this.applications.map((application, i) =>
-        series(`application ${i + 1}`, applicationFaults, (fault, dice) => fault(application, dice)),
+        series(`application ${i + 1}`, ofApplications, (fault, dice) => fault(application, dice)),
       ),
     ])
   }

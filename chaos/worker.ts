@@ -27,7 +27,8 @@ function routeThroughRelays(): void {
   Socket.prototype.connect = function (this: Socket, ...args: unknown[]) {
     // `net.connect` passes its arguments on as one array.
     const list = Array.isArray(args[0]) ? args[0] : args
-    list[0] = { ...list[0], port: setup.relayPorts[list[0].port] ?? list[0].port }
+    if (typeof list[0] === 'object')
+      list[0] = { ...list[0], port: setup.relayPorts[list[0].port] ?? list[0].port }
     return direct.apply(this, args)
   }
 }
@@ -53,7 +54,17 @@ routeThroughRelays()
 const open = () => connect(setup.target, setup.client, { timeout: '250ms' })
 const { store, close } = await until('the client has connected', open, CONNECT_LIMIT_MS)
 const stage = { by, store, hasNearCopies, dice: new Dice(setup.seed), now, record, firstKey: () => 0 }
-const workload = new Workload(stage, setup.readsPerSecond)
+const { postgresUrl, readsPerSecond } = setup
+// Beside a database, nearly all calls are of the resources that follow it.
+const following = postgresUrl
+  ? (await import('./postgres/readers.js')).followDatabase(
+      stage,
+      postgresUrl,
+      Math.min(readsPerSecond, 2000),
+      () => workload.source,
+    )
+  : undefined
+const workload: Workload = new Workload(stage, readsPerSecond, following?.actions, following ? 0.01 : 1)
 setInterval(report, SEND_EVERY_MS)
 
 async function obey(order: Order): Promise<void> {
@@ -79,7 +90,7 @@ async function obey(order: Order): Promise<void> {
       await workload.drain()
       break
     case 'close':
-      await workload.close()
+      await Promise.all([workload.close(), following?.close()])
       await close()
   }
 }

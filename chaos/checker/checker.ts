@@ -1,6 +1,7 @@
 // The checker imports nothing from the library: it knows the promises, the declared terms and the history.
 import type { Failure, HistoryEvent } from '../history.js'
 import { ExclusionRules } from './exclusion.js'
+import { FollowingRules } from './following.js'
 import { ReadRules } from './reads.js'
 import { SessionRules } from './sessions.js'
 import { Verdicts, type Violation } from './verdicts.js'
@@ -22,6 +23,7 @@ const ALLOWED_CODES: Record<Failure['operation'], readonly string[]> = {
   keyspace: ['STORE_FAILED'],
   limit: ['STORE_FAILED'],
   lock: ['STORE_FAILED', 'LOCK_TIMEOUT', 'LOCK_LOST'],
+  sync: ['STORE_FAILED', 'FEED_FAILED'],
 }
 
 export const isAllowed = ({ operation, code }: Failure) => ALLOWED_CODES[operation].includes(code)
@@ -33,12 +35,14 @@ export class Checker {
   private readonly reads: ReadRules
   private readonly exclusion: ExclusionRules
   private readonly sessions: SessionRules
+  private readonly following: FollowingRules
 
   constructor(onViolation: (violation: Violation) => void) {
     this.verdicts = new Verdicts(onViolation)
     this.reads = new ReadRules(this.verdicts)
     this.exclusion = new ExclusionRules(this.verdicts)
     this.sessions = new SessionRules(this.verdicts)
+    this.following = new FollowingRules(this.verdicts)
   }
 
   observe(event: HistoryEvent): void {
@@ -68,6 +72,15 @@ export class Checker {
       case 'logout':
         this.sessions.noteLogout(event)
         break
+      case 'truth':
+        this.following.noteTruth(event)
+        break
+      case 'sync':
+        this.following.noteSync(event)
+        break
+      case 'followed-read':
+        this.following.check(event)
+        break
       case 'failure':
         this.checkFailure(event)
         break
@@ -89,5 +102,5 @@ export class Checker {
 /** An operation is one call of the library, so a batch counts once. */
 export function operationsIn(event: HistoryEvent): number {
   if (event.kind === 'session') return event.steps.length
-  return ['commit', 'load', 'upheaval', 'mishap'].includes(event.kind) ? 0 : 1
+  return ['commit', 'load', 'truth', 'upheaval', 'mishap'].includes(event.kind) ? 0 : 1
 }

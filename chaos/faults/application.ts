@@ -65,3 +65,19 @@ export const applicationFaults: Record<string, Fault> = {
     await application.start()
   },
 }
+
+/** They stall or cut one process's feed, and its loads. */
+export const databaseLinkFaults: Record<string, Fault> = {
+  async 'silent database link'({ databaseRelay }, dice) {
+    databaseRelay?.silence()
+    await sleep(dice.between(200, 2500))
+    databaseRelay?.resume()
+  },
+  async 'slow database link'({ databaseRelay }, dice) {
+    databaseRelay?.delay(dice.between(20, 700))
+    await sleep(dice.between(500, 2000))
+    databaseRelay?.delay(0)
+  },
+  'dead database link': async ({ databaseRelay }) => databaseRelay?.blackHole(),
+  'cut database link': async ({ databaseRelay }) => databaseRelay?.cut(),
+}

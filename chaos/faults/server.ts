@@ -93,6 +93,18 @@ function restartFault(round: Round): Fault {
   }
 }
 
+/** The server comes back with the entries and the proof that it had, and without the invalidations since. */
+function snapshotFault(round: Round): Fault {
+  return async (dice) => {
+    const node = dice.pick(round.server.nodes)
+    await round.upheaval('failover', async () => {
+      await node.admin.save()
+      await sleep(dice.between(600, 1500))
+      await node.restart({ fromSnapshot: true })
+    })
+  }
+}
+
 /** The replica first catches up, so that only calls made during the upheaval can be lost. */
 function failoverFault(round: Round, server: ClusterServer | SentinelServer, killsPrimary: boolean): Fault {
   return (dice) =>
@@ -128,6 +140,7 @@ export function serverFaults(round: Round): Record<string, Fault> {
     ...commonFaults(round),
     // Under Sentinel, a node would come back in the role that it was first started in.
     ...(server.kind !== 'sentinel' && { 'killed server': restartFault(round) }),
+    ...(server.kind === 'single' && round.database && { 'restart from a snapshot': snapshotFault(round) }),
     ...(server.kind !== 'single' && {
       failover: failoverFault(round, server, false),
       'killed server, then failover': failoverFault(round, server, true),

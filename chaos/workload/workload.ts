@@ -29,16 +29,18 @@ export class Workload {
     private readonly stage: Stage,
     readsPerSecond: number,
     more: Action[] = [],
+    /** Scales the usual mix, but not `more`. */
+    share = 1,
   ) {
     this.source = new Source(stage.dice)
     this.cached = new CacheWorkload(stage, this.source)
     this.stampede = new Stampede(stage)
-    const actions = [
+    const usual = [
       ...this.cached.actions(readsPerSecond),
       ...this.stampede.actions(),
       ...[sessionActions, limitActions, lockActions].flatMap((actionsOn) => actionsOn(stage)),
-      ...more,
     ]
+    const actions = [...usual.map((action) => ({ ...action, weight: action.weight * share })), ...more]
     this.draw = stage.dice.weighted(actions)
     this.callsPerTick = (actions.reduce((sum, { weight }) => sum + weight, 0) * TICK_MS) / 1000
     this.tickedAt = stage.now()

@@ -32,9 +32,9 @@ it('merges histories in order, however late each part arrives', () => {
 
 it('keeps the checker independent of the library', () => {
   const files = readdirSync(inRepository('chaos/checker')).map((name) => `chaos/checker/${name}`)
-  for (const file of [...files, 'chaos/history.ts', 'chaos/terms.ts']) {
+  for (const file of [...files, 'chaos/history.ts', 'chaos/terms.ts', 'chaos/postgres/terms.ts']) {
     for (const [, path] of readFileSync(inRepository(file), 'utf8').matchAll(/from '(.*)'/g))
-      expect(path).toMatch(/^(\.\/\w+|\.\.\/(history|terms))\.js$/)
+      expect(path).toMatch(/^(\.\/\w+|\.\.\/(history|terms)|\.\.?\/postgres\/terms)\.js$/)
   }
 })
 
