@@ -2,7 +2,7 @@
 import { startPostgres } from '../../test/support/postgres.js'
 import { startRedis } from '../../test/support/servers.js'
 import type { Jobs } from '../postgres/worker.js'
-import { inOwnProcess, isChosen, median, type Row, race } from '../suite.js'
+import { inOwnProcess, median, type Row, race, shared } from '../suite.js'
 
 const BOUND_MS = 1000
 const PERIOD_MS = 100
@@ -15,63 +15,39 @@ type Run = <Job extends keyof Jobs>(
   usesRedis?: boolean,
 ) => Promise<Awaited<ReturnType<Jobs[Job]>>>
 
-async function loads(run: Run): Promise<Omit<Row, 'work'>> {
-  const ours = await run('loads', 'stalebound')
-  const peers = []
-  for (const name of PEERS) peers.push({ name, ...(await run('loads', name)) })
-  const ratio = Math.min(...peers.map(({ loadsPerSecond }) => loadsPerSecond)) / ours.loadsPerSecond
-  return {
-    measured: [{ name: 'stalebound', ...ours }, ...peers]
-      .map(
-        ({ name, loadsPerSecond, oldestMs }) =>
-          `${name} ${loadsPerSecond.toFixed(0)}/s (out of date for ${oldestMs.toFixed(0)} ms at most)`,
-      )
-      .join(', '),
-    result: `${ratio.toFixed(0)}× fewer`,
-    target: '10× fewer (goal 50×), and no read past the bound',
-    met: ratio >= 10 && ours.oldestMs <= BOUND_MS,
+function* loads(run: Run): Iterable<Row> {
+  const ours = shared(() => run('loads', 'stalebound'))
+  yield {
+    work: 'Fewer loads than any peer with a 1 s TTL, `verify` included',
+    unit: 'rough ratio',
+    target: 10,
+    async measure() {
+      const rates = [(await ours()).loadsPerSecond]
+      for (const name of PEERS) rates.push((await run('loads', name)).loadsPerSecond)
+      const measured = ['stalebound', ...PEERS]
+        .map((name, i) => `${name} ${rates[i]?.toFixed(0)}/s`)
+        .join(', ')
+      return { result: Math.min(...rates.slice(1)) / (rates[0] as number), measured }
+    },
+  }
+  yield {
+    work: 'The longest that a read was out of date meanwhile',
+    unit: 'milliseconds',
+    target: BOUND_MS,
+    measure: async () => ({ result: (await ours()).oldestMs, measured: "by the writer's record" }),
   }
 }
 
-async function delays(run: Run): Promise<Omit<Row, 'work'>> {
-  const sorted = await run('delays')
-  const p99 = sorted[Math.ceil(0.99 * sorted.length) - 1] as number
-  return {
-    measured: `${sorted.length} commits, median ${median(sorted).toFixed(0)} ms`,
-    result: `${p99.toFixed(0)} ms`,
-    target: `at most ${PERIOD_MS + 50} ms`,
-    met: p99 <= PERIOD_MS + 50,
-  }
-}
-
-async function polls(run: Run): Promise<Omit<Row, 'work'>> {
-  const fleets = []
-  for (const size of [1, 3, 12]) fleets.push({ size, ...(await run('polls', size)) })
-  const streams = (Math.max(...fleets.map(({ busy }) => busy)) * PERIOD_MS) / 1000
-  const idle = Math.max(...fleets.map(({ idle }) => idle))
-  return {
-    measured: fleets.map(({ size, busy }) => `fleet of ${size}: ${busy.toFixed(1)}/s`).join(', '),
-    result: `${streams.toFixed(2)} streams, ${idle}/s when idle`,
-    target: 'one stream, and none when idle',
-    met: streams > 0.5 && streams <= 1.1 && idle === 0,
-  }
-}
-
-async function flood(run: Run): Promise<Omit<Row, 'work'>> {
-  const samples = await run('flood', 60)
-  const quarter = samples.length >> 2
-  const [early, late] = [samples.slice(quarter, 2 * quarter), samples.slice(-quarter)].map((part) => ({
-    kB: median(part.map(({ redisBytes }) => redisBytes)) / 1000,
-    rows: Math.max(...part.map(({ rows }) => rows)),
-  })) as [{ kB: number; rows: number }, { kB: number; rows: number }]
-  const oldestMs = Math.max(...samples.map(({ proofAgeMs }) => proofAgeMs ?? Infinity))
-  return {
-    measured: `second and last quarter: Redis ${early.kB.toFixed(0)} and ${late.kB.toFixed(0)} kB, change table at most ${early.rows} and ${late.rows} rows`,
-    result: `proof at most ${oldestMs} ms old`,
-    target: 'a proof within the bound, and neither grows by over 10%',
-    met: oldestMs < BOUND_MS && late.kB <= 1.1 * early.kB && late.rows <= 1.1 * early.rows,
-  }
-}
+const delays = (run: Run): Row => ({
+  work: 'Commit to invalidation on all instances, p99',
+  unit: 'milliseconds',
+  target: PERIOD_MS + 50,
+  async measure() {
+    const sorted = await run('delays')
+    const measured = `${sorted.length} commits, median ${median(sorted).toFixed(0)} ms`
+    return { result: sorted[Math.ceil(0.99 * sorted.length) - 1] as number, measured }
+  },
+})
 
 const writes = (run: Run, work: string, rowsEach: number, isDurable: boolean, target?: number) =>
   race({
@@ -82,6 +58,29 @@ const writes = (run: Run, work: string, rowsEach: number, isDurable: boolean, ta
       run('writes', { table: name === 'without' ? 'bare' : 'items', rowsEach, isDurable }, false),
   })
 
+function* polls(run: Run): Iterable<Row> {
+  const fleets = shared(async () => {
+    const results = []
+    for (const size of [1, 3, 12]) results.push({ size, ...(await run('polls', size)) })
+    return results
+  })
+  for (const [state, target] of [
+    ['busy', 1.05 * (1000 / PERIOD_MS)],
+    ['idle', 0],
+  ] as const) {
+    yield {
+      work: `Polls a second, for a fleet that is ${state}`,
+      unit: 'count',
+      target,
+      async measure() {
+        const results = await fleets()
+        const measured = results.map((fleet) => `${fleet[state].toFixed(1)} for ${fleet.size}`).join(', ')
+        return { result: Math.max(...results.map((fleet) => fleet[state])), measured }
+      },
+    }
+  }
+}
+
 const hits = (run: Run, where: string, usesRedis: boolean, near: boolean) =>
   race({
     work: `Hits, ${where}`,
@@ -90,36 +89,77 @@ const hits = (run: Run, where: string, usesRedis: boolean, near: boolean) =>
     measure: (name) => run('hits', { follows: name === 'following', near }, usesRedis),
   })
 
+function* flood(run: Run): Iterable<Row> {
+  const sampled = shared(() => run('flood', 60))
+  yield {
+    work: '5,000 changes a second for a minute: time without a proof',
+    unit: 'percent',
+    target: 0,
+    async measure() {
+      const samples = await sampled()
+      const ages = samples.flatMap(({ proofAgeMs }) => proofAgeMs ?? [])
+      return {
+        result: 100 * (1 - ages.length / samples.length),
+        measured: `at most ${Math.max(0, ...ages)} ms old`,
+      }
+    },
+  }
+  for (const [field, what] of [
+    ['redisBytes', "Redis's bytes"],
+    ['rows', "the change table's rows"],
+  ] as const) {
+    yield {
+      work: `5,000 changes a second for a minute: growth of ${what}`,
+      unit: 'cost',
+      target: 1.1,
+      async measure() {
+        const sizes = (await sampled()).map((sample) => sample[field])
+        const quarter = sizes.length >> 2
+        const [early, late] = [
+          Math.max(...sizes.slice(quarter, 2 * quarter)),
+          Math.max(...sizes.slice(-quarter)),
+        ]
+        return {
+          result: late / early,
+          measured: `at most ${early} in the second quarter, ${late} in the last`,
+        }
+      },
+    }
+  }
+}
+
 export default async function* (): AsyncIterable<Row> {
-  const [postgres, redis] = await Promise.all([
-    startPostgres({ settings: ['fsync=on', 'max_connections=300'] }),
-    startRedis(),
-  ])
+  const stops: (() => Promise<void>)[] = []
+  const started = shared(async () => {
+    const postgres = await startPostgres({ settings: ['fsync=on', 'max_connections=300'] })
+    stops.push(postgres.stop)
+    const redis = await startRedis()
+    stops.push(redis.stop)
+    await inOwnProcess(WORKER, { job: 'setUp', servers: { postgresUrl: postgres.url } })
+    return { postgresUrl: postgres.url, redis }
+  })
   const run: Run = async (job, input, usesRedis = true) => {
+    const { postgresUrl, redis } = await started()
     await redis.flush()
     return inOwnProcess<never>(WORKER, {
       job,
       input,
-      servers: { postgresUrl: postgres.url, url: usesRedis ? redis.url : undefined },
+      servers: { postgresUrl, url: usesRedis ? redis.url : undefined },
     })
   }
-  async function* row(work: string, measure: (run: Run) => Promise<Omit<Row, 'work'>>) {
-    if (isChosen(work)) yield { work, ...(await measure(run)) }
-  }
   try {
-    await run('setUp')
-    yield* row('Loads, against peers with a 1 s TTL', loads)
-    yield* row('Commit to invalidation on all instances, p99', delays)
-    yield await writes(run, 'Writes of one row', 1, true, 0.8)
-    yield await writes(run, 'Writes of one row, with no wait for the disk', 1, false)
-    yield await writes(run, 'Writes of 100 rows', 100, true)
-    yield await writes(run, 'Writes of 20,000 rows', 20_000, true)
-    yield* row('Polls', polls)
-    yield await hits(run, 'in process', false, false)
-    yield await hits(run, 'near copies', true, true)
-    yield await hits(run, 'Redis', true, false)
-    yield* row('5,000 changes a second for a minute', flood)
+    yield* loads(run)
+    yield delays(run)
+    yield writes(run, 'Writes of one row', 1, true, 0.8)
+    yield writes(run, 'Writes of one row, with no wait for the disk', 1, false)
+    yield writes(run, 'Writes of 100 rows', 100, true)
+    yield writes(run, 'Writes of 20,000 rows', 20_000, true)
+    yield* polls(run)
+    yield hits(run, 'in process', false, false)
+    yield hits(run, 'near copies', true, true)
+    yield hits(run, 'on Redis', true, false)
+    yield* flood(run)
   } finally {
-    await Promise.all([postgres.stop(), redis.stop()])
+    await Promise.all(stops.map((stop) => stop()))
   }
 }
