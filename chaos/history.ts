@@ -143,8 +143,15 @@ export interface FollowedRead extends Call {
   readonly table: Table
   readonly key: number
   readonly version: number
-  readonly loadedAt: number
   readonly ageMs: number
+}
+
+/** A load of such a resource began. */
+export interface FollowedLoad {
+  readonly kind: 'followed-load'
+  readonly resource: string
+  readonly key: number
+  readonly end: number
 }
 
 /** A `feed.sync` that resolved. */
@@ -199,6 +206,7 @@ export type HistoryEvent =
   | Hold
   | Truth
   | FollowedRead
+  | FollowedLoad
   | Sync
   | Failure
   | UpheavalEdge

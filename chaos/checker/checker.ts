@@ -75,6 +75,9 @@ export class Checker {
       case 'truth':
         this.following.noteTruth(event)
         break
+      case 'followed-load':
+        this.following.noteLoad(event)
+        break
       case 'sync':
         this.following.noteSync(event)
         break
@@ -102,5 +105,5 @@ export class Checker {
 /** An operation is one call of the library, so a batch counts once. */
 export function operationsIn(event: HistoryEvent): number {
   if (event.kind === 'session') return event.steps.length
-  return ['commit', 'load', 'truth', 'upheaval', 'mishap'].includes(event.kind) ? 0 : 1
+  return ['commit', 'load', 'followed-load', 'truth', 'upheaval', 'mishap'].includes(event.kind) ? 0 : 1
 }

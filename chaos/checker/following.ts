@@ -1,4 +1,4 @@
-import { type FollowedRead, MS, type Sync, type Truth } from '../history.js'
+import { type FollowedLoad, type FollowedRead, MS, type Sync, type Truth } from '../history.js'
 import { BOUND_MS } from '../postgres/terms.js'
 import { inMs, ROUNDING, type Verdicts } from './verdicts.js'
 
@@ -9,6 +9,7 @@ export class FollowingRules {
   /** For each row, its versions, and the event that showed each to be gone. */
   private readonly rows = new Map<string, Map<number, Truth | undefined>>()
   private readonly syncs = new Map<string, Sync[]>()
+  private readonly lastLoadAt = new Map<string, number>()
 
   constructor(private readonly verdicts: Verdicts) {}
 
@@ -18,6 +19,10 @@ export class FollowingRules {
     this.rows.set(row, versions)
     for (const [version, goneBy] of versions) if (truth.isCertain && !goneBy) versions.set(version, truth)
     versions.set(truth.version, undefined)
+  }
+
+  noteLoad({ resource, key, end }: FollowedLoad): void {
+    this.lastLoadAt.set(`${resource}:${key}`, end)
   }
 
   noteSync(sync: Sync): void {
@@ -30,7 +35,8 @@ export class FollowingRules {
     const sync = this.syncs.get(read.by)?.findLast(({ end }) => end < read.start)
     verdicts.applied('following')
     // Only a proof lets a value be served this long after its load.
-    if (read.start - read.loadedAt > BOUND_MS * MS) verdicts.applied('following, by a proof')
+    const loadedAt = this.lastLoadAt.get(`${read.resource}:${read.key}`) ?? Infinity
+    if (read.start - loadedAt > BOUND_MS * MS) verdicts.applied('following, by a proof')
     if (sync) verdicts.applied('sync')
     if (!versions?.has(read.version)) {
       verdicts.broken('following', 'The version was never committed.', [read])

@@ -27,12 +27,12 @@ export function followDatabase(stage: Stage, url: string, readsPerSecond: number
     }),
   )
 
-  async function load(table: Table, key: number | string, context: LoadContext) {
-    const loadedAt = now()
+  async function load(resource: string, table: Table, key: string, context: LoadContext) {
+    record({ kind: 'followed-load', resource, key: Number(key), end: now() })
     const { rows } = await pool.query(`select version from ${table} where id = $1`, [key]).catch(() => {
       throw errorWithCode('SOURCE_FAILED')
     })
-    return source().deliver({ version: Number(rows[0]?.version ?? MISSING), loadedAt }, context)
+    return source().deliver(Number(rows[0]?.version ?? MISSING), context)
   }
 
   function readsOf(
@@ -45,12 +45,12 @@ export function followDatabase(stage: Stage, url: string, readsPerSecond: number
       maxStaleness: ms(BOUND_MS),
       loadTimeout: '2s',
       follows,
-      load: (key: string, context) => load(table, key, context),
+      load: (key: string, context) => load(resource, table, key, context),
     })
     async function run() {
       const [key, start] = [dice.between(0, KEYS), now()]
       const { value, ageMs } = await rows.getEntry(spell(key))
-      record({ kind: 'followed-read', by, resource, table, key, ...value, ageMs, start, end: now() })
+      record({ kind: 'followed-read', by, resource, table, key, version: value, ageMs, start, end: now() })
     }
     return { operation: 'read', weight: readsPerSecond / 4, run }
   }

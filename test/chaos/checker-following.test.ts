@@ -4,7 +4,7 @@ import { at, judge } from './histories.js'
 const row = { table: 'items', key: 1 }
 const truth = (version, end, isCertain = true) => at({ kind: 'truth', ...row, version, isCertain, end })
 const read = (version, start, ageMs = 500) =>
-  at({ kind: 'followed-read', by: 'a', ...row, version, loadedAt: 0, ageMs, start, end: start + 1 })
+  at({ kind: 'followed-read', by: 'a', ...row, version, ageMs, start, end: start + 1 })
 const sync = (by, start, end) => at({ kind: 'sync', by, start, end })
 const replaced = [truth(1, 0), truth(2, 900, false), truth(2, 1000)]
 
