@@ -29,7 +29,7 @@ export const DEFAULT_SET: Record<string, string[]> = {
     'Dependencies: miss through a resource, on Redis',
     '`transaction`: invalidations through a resource, on Redis',
   ],
-  postgres: ['Commit to invalidation on all instances, p99', 'Writes of one row'],
+  postgres: ['Fewer loads than any peer with a 1 s TTL, `verify` included', 'Writes of one row'],
   nest: ['`@Cached` hits on Redis, each with copies in process'],
   next: [
     "A cached page's `get` in the Next.js handler",

@@ -22,6 +22,12 @@ interface Site {
 
 type Options = Pick<WrapOptions<unknown, boolean>, 'copy' | 'follows' | 'verify'>
 
+/** Where an interface needs other options for the same feature. */
+interface Exceptions {
+  ofMethod?: Options
+  ofWrap?(key: string): Options
+}
+
 const listOf = <Item>(length: number, make: (i: number) => Item) => Array.from({ length }, (_, i) => make(i))
 
 /** One loader behind every interface, all in one cache. */
@@ -29,7 +35,7 @@ async function callSites(
   store: Store,
   load: (key: Key) => Promise<unknown>,
   feature: Options = {},
-  ofMethod: Options = {},
+  { ofMethod, ofWrap }: Exceptions = {},
 ) {
   const options = { maxStaleness, ...feature } as const
   const cacheOptions = { ...cacheOptionsFor(store), classes: [Product] }
@@ -41,7 +47,7 @@ async function callSites(
   const sites: Record<string, Site> = {
     'a resource': { read: (key) => rows.get(key), invalidate: (key) => rows.invalidate(key) },
     '`wrap`': {
-      read: (key) => cache.wrap(key, () => load(key), options),
+      read: (key) => cache.wrap(key, () => load(key), ofWrap ? { ...options, ...ofWrap(key) } : options),
       invalidate: (key) => cache.invalidate(key),
     },
     '`memoize`': { read: (key) => memoized(key), invalidate: (key) => memoized.invalidate(key) },
@@ -97,9 +103,12 @@ const following =
       }),
     })
     const follows = feed.rows('rows', 'id', pick)
-    // A method's key is the list of its arguments.
-    const ofMethod = { follows: feed.rows('rows', 'id', pick ?? ((args) => (args as Key[])[0])) }
-    const { sites } = await callSites(store, async (key) => row(key), { follows }, ofMethod)
+    // Neither a method's list of arguments nor the key of `wrap` is a column's value.
+    const byKey: Exceptions = {
+      ofMethod: { follows: feed.rows('rows', 'id', (args) => (args as Key[])[0]) },
+      ofWrap: (key) => ({ follows: feed.rows('rows', 'id', () => key) }),
+    }
+    const { sites } = await callSites(store, async (key) => row(key), { follows }, pick ? {} : byKey)
     return reads(feature, sites, size, (keyAt) => ({
       [`${feature}: a change and \`sync\``](n: number) {
         changes.push({ table: 'rows', column: 'id', value: keyAt(n) })

@@ -1,8 +1,11 @@
 // Following a real PostgreSQL: three instances on Redis, 4,000 Zipf reads and 10 outside writes a second, a 1 s bound.
+import pg from 'pg'
+import { postgresFeed } from '../../src/postgres/index.js'
 import { startPostgres } from '../../test/support/postgres.js'
 import { startRedis } from '../../test/support/servers.js'
+import { measureCommand } from '../audit/command.js'
 import type { Jobs } from '../postgres/worker.js'
-import { inOwnProcess, median, type Row, race, shared } from '../suite.js'
+import { inOwnProcess, median, ROUNDS, type Row, race, repeated, shared } from '../suite.js'
 
 const BOUND_MS = 1000
 const PERIOD_MS = 100
@@ -128,6 +131,37 @@ function* flood(run: Run): Iterable<Row> {
   }
 }
 
+function* commands(postgresUrl: () => Promise<string>): Iterable<Row> {
+  const timed = async (args: string[]) => {
+    const runs = await repeated(3 * ROUNDS, () => measureCommand(['postgres', ...args]))
+    return { result: median(runs.map((run) => run.ms)), measured: 'from start to exit' }
+  }
+  for (const count of [1, 10, 100]) {
+    const tables = Array.from({ length: count }, (_, i) => `table_${count}_${i}`)
+    const targets = tables.map((table) => `${table}:id`)
+    const size = count === 1 ? 'one table' : `${count} tables`
+    yield {
+      work: `\`postgres sql\`, ${size}`,
+      unit: 'milliseconds',
+      measure: () => timed(['sql', ...targets]),
+    }
+    yield {
+      work: `\`postgres check\`, ${size}`,
+      unit: 'milliseconds',
+      async measure() {
+        const url = await postgresUrl()
+        const pool = new pg.Pool({ connectionString: url })
+        for (const table of tables) await pool.query(`create table ${table} (id int primary key)`)
+        const feed = postgresFeed(pool)
+        await feed.install(Object.fromEntries(tables.map((table) => [table, ['id']])))
+        await feed.close()
+        await pool.end()
+        return timed(['check', url, ...targets])
+      },
+    }
+  }
+}
+
 export default async function* (): AsyncIterable<Row> {
   const stops: (() => Promise<void>)[] = []
   const started = shared(async () => {
@@ -159,6 +193,7 @@ export default async function* (): AsyncIterable<Row> {
     yield hits(run, 'near copies', true, true)
     yield hits(run, 'on Redis', true, false)
     yield* flood(run)
+    yield* commands(async () => (await started()).postgresUrl)
   } finally {
     await Promise.all(stops.map((stop) => stop()))
   }
