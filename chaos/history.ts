@@ -20,7 +20,7 @@ export interface Row {
   readonly key: number
   /** When its load, or the `change` that returned it, started. */
   readonly version: number
-  /** Set where it is older than that, by `context.aged` or `context.read`. */
+  /** When it was last current, if not then: earlier by `context.aged` or `context.read`, or later by a schedule. */
   readonly asOf?: number
   readonly tag?: string
   /** The version of the inner row, where the tag came from one. */
@@ -55,6 +55,8 @@ export interface Read extends Call {
   /** The call's own `maxStaleness`. */
   readonly tightMs?: number | undefined
   readonly entry?: { readonly source: string; readonly stale: boolean; readonly ageMs: number }
+  /** For a stale entry: whether Redis had lately been away from the process. */
+  readonly wasCutOff?: boolean | undefined
   /** The transaction that made the call, and the `resource:key` that it had changed by then. */
   readonly inside?: { readonly id: string; readonly changed: string } | undefined
 }
@@ -81,12 +83,23 @@ export interface Commit extends Call {
   readonly resolvedAt?: number
 }
 
-/** A read at `start` led to a load at `end`, of a key that nothing invalidates. */
+/** A read at `start` led to a load of a key that nothing invalidates. Its value had gone to Redis by `end`. */
 export interface SharedLoad extends Call {
   readonly kind: 'load'
   readonly key: number
   /** Whether the process lost touch with Redis, or had its clock stepped, between the two. */
   readonly wasCutOff: boolean
+  /** Whether it paused for long enough to lose its lease. */
+  readonly hasStalled: boolean
+}
+
+/** A check that only the process can make, since the history is JSON. */
+export interface Attestation {
+  readonly kind: 'attestation'
+  readonly rule: 'context' | 'isolation' | 'memory' | 'value'
+  readonly by: string
+  readonly problem: string | undefined
+  readonly end: number
 }
 
 export interface SessionStep extends Span {
@@ -175,8 +188,18 @@ export interface Failure extends Call {
   readonly message?: string | undefined
 }
 
-/** `two primaries` is the part of a failover in which the replaced primary may still answer. */
-export type Upheaval = 'failover' | 'two primaries' | 'eviction' | 'restart' | 'migration' | 'out of memory'
+export type Upheaval =
+  | 'failover'
+  /** The part of a failover in which the replaced primary may still answer. */
+  | 'two primaries'
+  | 'eviction'
+  | 'empty restart'
+  | 'snapshot restart'
+  | 'migration'
+  | 'out of memory'
+  | 'clock forward'
+  /** Until the server's clock has made up for the step. */
+  | 'clock back'
 
 /** A fault that may lose, move or refuse data begins, or is over. */
 export interface UpheavalEdge {
@@ -200,6 +223,7 @@ export type HistoryEvent =
   | Invalidation
   | Commit
   | SharedLoad
+  | Attestation
   | SessionLife
   | Logout
   | Consume

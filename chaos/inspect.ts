@@ -23,3 +23,26 @@ export async function describeImmortalKeys(node: ServerNode): Promise<string | u
   if (immortal.length === 0) return undefined
   return `${immortal.length} keys have no TTL: ${immortal.slice(0, 5).join(', ')}`
 }
+
+/** What docs/redis.md allows a partition's records. The log is trimmed 64 batches late, and the holds are the workload's. */
+const RECORD_LIMITS = [
+  { ending: 'marks', command: 'zcard', most: 50_001 },
+  { ending: 'log', command: 'llen', most: 1024 + 64 },
+  { ending: 'state', command: 'hlen', most: 5000 },
+]
+/** The workload's keys are fixed, or expire within seconds. */
+const MOST_KEYS = 10_000
+
+/** Names what has outgrown its bound, if anything has. */
+export async function describeOvergrowth({ admin }: ServerNode): Promise<string | undefined> {
+  const names = await admin.keys('*')
+  if (names.length > MOST_KEYS) return `The server has ${names.length} keys.`
+  for (const { ending, command, most } of RECORD_LIMITS) {
+    for (const name of names.filter((each) => each.endsWith(`}:${ending}`))) {
+      // A replica answers with a redirection, and its primary is asked in its turn.
+      const size = Number(await admin.call(command, name).catch(() => 0))
+      if (size > most) return `${name} has ${size} members, and may have ${most}.`
+    }
+  }
+  return undefined
+}

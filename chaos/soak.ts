@@ -2,7 +2,7 @@
 import { readdirSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { program } from 'commander'
-import { createKeyspace, memoryStore, type Store } from 'stalebound'
+import { createCache, createKeyspace, memoryStore, type Store } from 'stalebound'
 import { redisStore } from 'stalebound/redis'
 import { type ServerNode, startRedis } from '../test/support/servers.js'
 import { positive } from './arguments.js'
@@ -10,7 +10,8 @@ import { isAllowed, operationsIn } from './checker/checker.js'
 import { Dice } from './dice.js'
 import { judgeGrowth } from './growth.js'
 import { type HistoryEvent, historyClock, MS } from './history.js'
-import { describeImmortalKeys, infoField } from './inspect.js'
+import { describeImmortalKeys, describeOvergrowth, infoField } from './inspect.js'
+import { tableRow } from './table.js'
 import type { Action } from './workload/stage.js'
 import { Workload } from './workload/workload.js'
 
@@ -35,6 +36,7 @@ let operations = 0
 function record(event: HistoryEvent): void {
   operations += operationsIn(event)
   if (event.kind === 'mishap') problems.add(event.detail)
+  if (event.kind === 'attestation' && event.problem) problems.add(event.problem)
   if (event.kind === 'failure' && !isAllowed(event))
     problems.add(`A ${event.operation} failed: ${event.message}`)
 }
@@ -55,12 +57,23 @@ function keyspaceAction(store: Store): Action {
   return { operation: 'keyspace', weight: 40, run }
 }
 
+/** As in a serverless host or a test suite. Each leaves a report in Redis, and joins the process's share of the heap. */
+function briefCacheAction(store: Store): Action {
+  async function run(): Promise<void> {
+    const cache = createCache({ store, namespace: 'brief' })
+    await cache.wrap(['page', firstKey()], () => 'x', { maxStaleness: '1s', tags: ['pages'] })
+    await cache.close()
+    operations++
+  }
+  return { operation: 'read', weight: 1, run }
+}
+
 const server = await startRedis()
 const node = server.nodes[0] as ServerNode
 const redis = redisStore(server.url)
 const workloads = [memoryStore(), redis].map((store, seed) => {
   const stage = { by: store.kind, store, hasNearCopies: true, dice: new Dice(seed), now, record, firstKey }
-  const workload = new Workload(stage, READS_PER_SECOND, [keyspaceAction(store)])
+  const workload = new Workload(stage, READS_PER_SECOND, [keyspaceAction(store), briefCacheAction(store)])
   for (const type of ['hit', 'miss', 'load', 'evict'] as const) workload.cached.cache.on(type, () => {})
   return workload
 })
@@ -96,7 +109,7 @@ for (let sample = 1; sample <= SAMPLES; sample++) {
 
   for (const { read, samples } of gauges) samples.push(Math.round(await read()))
   const immortal = await describeImmortalKeys(node)
-  if (immortal) problems.add(immortal)
+  for (const problem of [immortal, await describeOvergrowth(node)]) if (problem) problems.add(problem)
   if (sample % 12 === 0) {
     const readings = gauges.map(({ name, samples }) => `${name}: ${samples.at(-1)}`)
     console.log(`${(100 * sample) / SAMPLES}%  ${readings.join('; ')}`)
@@ -107,11 +120,13 @@ await Promise.all(workloads.map((workload) => workload.drain().then(() => worklo
 await redis.close()
 await server.stop()
 
-for (const { name, samples, noise } of gauges) {
+const [heap, , , redisMemory] = gauges.map(({ name, samples, noise }) => {
   const { early, late, isFlat } = judgeGrowth(samples, noise)
   console.log(`${name}: ${early} in the second quarter, ${late} in the last`)
   if (!isFlat) problems.add(`${name} grew.`)
-}
+  return [early, late].map((kilobytes) => (kilobytes / 1000).toFixed(1)).join(' to ')
+})
 for (const problem of problems) console.log(`PROBLEM ${problem}`)
-console.log(`${operations.toLocaleString('en-US')} operations, ${problems.size} problems`)
+const title = `Soak, ${minutes} minutes: heap ${heap} MB, Redis ${redisMemory} MB`
+console.log(`\n${tableRow(title, operations, '', problems.size)}`)
 process.exitCode = problems.size === 0 ? 0 : 1

@@ -26,6 +26,15 @@ const resources = {
   memoized: { maxStalenessMs: 1500 },
   ledger: { maxStalenessMs: 3000 },
   vault: { maxStalenessMs: 3000, isStrong: true },
+  tenanted: { maxStalenessMs: 1500 },
+  shared: { maxStalenessMs: 800 },
+  copied: { maxStalenessMs: 800 },
+  large: { maxStalenessMs: 1000 },
+  // The most that any release allows.
+  deployed: { maxStalenessMs: 2500 },
+  proved: { maxStalenessMs: 400 },
+  provedByTag: { maxStalenessMs: 400 },
+  builtOnProved: { maxStalenessMs: 2500 },
 }
 
 export type ResourceName = keyof typeof resources

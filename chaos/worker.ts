@@ -5,6 +5,7 @@ import { until } from '../test/support/servers.js'
 import type { Order, Report, WorkerSetup } from './application.js'
 import { Dice } from './dice.js'
 import { type HistoryEvent, historyClock } from './history.js'
+import { blockEventLoop } from './workload/source.js'
 import { Workload } from './workload/workload.js'
 
 const SEND_EVERY_MS = 50
@@ -71,13 +72,13 @@ async function obey(order: Order): Promise<void> {
   switch (order.to) {
     case 'step-clock':
       skew.wallMs += order.ms
-      workload.stampede.noteTrouble()
+      workload.troubles.noteCutOff()
       // No clock could tell a step back from a suspend that followed it unseen, so let the library see it.
       await workload.cached.clear('brief').catch(() => {})
       break
     case 'block':
     case 'suspend':
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, order.ms)
+      blockEventLoop(order.ms)
       if (order.to === 'suspend') skew.monotonicMs -= order.ms
       break
     case 'set-source':

@@ -60,6 +60,10 @@ export class Checker {
       case 'load':
         this.exclusion.checkLoad(event)
         break
+      case 'attestation':
+        this.verdicts.applied(event.rule)
+        if (event.problem) this.verdicts.broken(event.rule, event.problem, [event])
+        break
       case 'consume':
         this.exclusion.checkConsume(event)
         break
@@ -104,6 +108,7 @@ export class Checker {
 
 /** An operation is one call of the library, so a batch counts once. */
 export function operationsIn(event: HistoryEvent): number {
+  if (event.kind === 'attestation') return 0
   if (event.kind === 'session') return event.steps.length
   return ['commit', 'load', 'followed-load', 'truth', 'upheaval', 'mishap'].includes(event.kind) ? 0 : 1
 }

@@ -2,10 +2,8 @@
 import { type Consume, type Hold, MS, type SharedLoad } from '../history.js'
 import { LIMIT } from '../terms.js'
 import { Recent } from './recent.js'
-import { DATA_LOSS, ROUNDING, type Verdicts } from './verdicts.js'
+import { DATA_LOSS, NEW_EPOCH, ROUNDING, type Verdicts } from './verdicts.js'
 
-/** After this long, a holder that has not stored its value may have been taken for dead. */
-const TAKEOVER = 1000 * MS
 /** How far back a lock's earlier holders are compared with. */
 const LOCK_MEMORY = 5000 * MS
 
@@ -20,13 +18,9 @@ export class ExclusionRules {
     this.verdicts.applied('one-load')
     for (const other of this.loads.since(load.key, 0)) {
       const span = { start: Math.min(load.start, other.start), end: load.end }
-      // A moved partition starts a new epoch, and a full server grants no lease.
-      let excuse: string | undefined = this.verdicts.during(span, [
-        ...DATA_LOSS,
-        'migration',
-        'out of memory',
-      ])
-      if (span.end - span.start > TAKEOVER) excuse = 'takeover'
+      // A full server grants no lease.
+      let excuse: string | undefined = this.verdicts.during(span, [...NEW_EPOCH, 'out of memory'])
+      if (load.hasStalled || other.hasStalled) excuse = 'stalled holder'
       if (load.wasCutOff || other.wasCutOff) excuse = 'Redis away'
       this.verdicts.broken('one-load', 'Concurrent misses did not share a load.', [other, load], excuse)
     }
@@ -57,7 +51,9 @@ export class ExclusionRules {
       }
       const [first, second] = other.from < hold.from ? [other, hold] : [hold, other]
       if (first.token === second.token || (first.from < second.start && first.token > second.token)) {
-        this.verdicts.broken('lock', 'A later holder did not get a higher fencing token.', [first, second])
+        const excuse = this.verdicts.during({ start: first.start, end: second.from }, ['clock back'])
+        const message = 'A later holder did not get a higher fencing token.'
+        this.verdicts.broken('lock', message, [first, second], excuse)
       }
     }
     this.holds.add(hold.key, hold)

@@ -1,10 +1,12 @@
 import { type Commit, type Invalidation, MS, type Read, type Row } from '../history.js'
 import { COMMIT_WINDOW_MS, INVALIDATION_LAG_MS, RESOURCES } from '../terms.js'
 import { Recent } from './recent.js'
-import { DATA_LOSS, inMs, ROUNDING, type Verdicts } from './verdicts.js'
+import { ERASURE, inMs, NEW_EPOCH, ROUNDING, type Verdicts } from './verdicts.js'
 
-/** A writer whose `change` commits later than this after the call has stalled, and may have lost its fence. */
-const STALL = 5000 * MS
+/** How long a fence stands without its writer. */
+const FENCE = 10_000 * MS
+/** How long strong reads go to the source after a new epoch, for writers to raise their fences again. */
+const REFENCE = 3000 * MS
 
 /** The names under which a row's faults are reported. */
 type Rules = Record<'bound' | 'invalidation', string>
@@ -132,16 +134,18 @@ export class ReadRules {
 
   /** Why the fence or the window that should have covered a commit may not have. */
   private excuseFor(commit: Commit, row: Row): string | undefined {
-    const limit = commit.resolvedAt === undefined ? STALL : windowOf(row) - ROUNDING
-    return commit.end - commit.start > limit ? 'stalled writer' : this.verdicts.during(commit, DATA_LOSS)
+    const took = commit.end - commit.start + ROUNDING
+    if (took > (commit.resolvedAt === undefined ? FENCE : windowOf(row))) return 'stalled writer'
+    return this.verdicts.during(commit, ['two primaries', ...(took > REFENCE ? NEW_EPOCH : ERASURE)])
   }
 }
 
-/** Another process's near copy may outlive an invalidation briefly, or for longer if it says that it is stale. */
+/** Another process's near copy may outlive an invalidation briefly, or as a stale one while Redis is away. */
 function excuseAsCopy(read: Read, call: Invalidation): string | undefined {
-  const { hasNearCopies, by, entry, resource, start } = read
+  const { hasNearCopies, by, entry, resource, start, wasCutOff } = read
   const { isStrong, staleIfErrorMs } = RESOURCES[resource]
   if (!hasNearCopies || by === call.by || entry?.source === 'redis' || isStrong) return undefined
   if (start - call.end <= INVALIDATION_LAG_MS * MS + ROUNDING) return 'near copy'
-  return staleIfErrorMs && entry?.stale && entry.source === 'memory' ? 'stale near copy' : undefined
+  const isFallback = staleIfErrorMs && entry?.stale && entry.source === 'memory'
+  return isFallback && wasCutOff ? 'stale near copy' : undefined
 }

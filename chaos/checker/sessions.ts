@@ -8,7 +8,7 @@ import {
 } from '../history.js'
 import { SESSION } from '../terms.js'
 import { Recent } from './recent.js'
-import { DATA_LOSS, ROUNDING, type Verdicts } from './verdicts.js'
+import { DATA_LOSS, ROLLBACK, ROUNDING, type Verdicts } from './verdicts.js'
 
 const IDLE = SESSION.idleMs * MS
 const ABSOLUTE = SESSION.absoluteMs * MS
@@ -42,7 +42,7 @@ export class SessionRules {
       this.verdicts.applied('session')
       if (step.method === 'get-retired') {
         if (!step.wasAlive || known.rotated === undefined) continue
-        const excuse = this.verdicts.during(known.rotated, ['failover'])
+        const excuse = this.verdicts.during(known.rotated, ROLLBACK)
         this.report(life, step, 'found the session under an id that was rotated away', excuse)
       } else if (step.wasAlive) {
         this.checkAlive(life, step, known)
@@ -60,20 +60,21 @@ export class SessionRules {
   private checkAlive(life: SessionLife, step: SessionStep, { created, used, written, ended }: Known): void {
     const { verdicts } = this
     if (step.start > created.end + ABSOLUTE + ROUNDING) {
-      this.report(life, step, 'found the session past its absolute deadline')
+      const excuse = verdicts.during(between(created, step), ['clock back'])
+      this.report(life, step, 'found the session past its absolute deadline', excuse)
     } else if (ended) {
-      const excuse = verdicts.during(between(ended, step), ['failover'])
+      const excuse = verdicts.during(between(ended, step), ROLLBACK)
       this.report(life, step, 'found the session after it had ended', excuse)
     } else if (step.start > used.end + IDLE + ROUNDING) {
       // MIGRATE restarts a key's remaining time on arrival.
-      const excuse = verdicts.during(between(used, step), ['migration'])
+      const excuse = verdicts.during(between(used, step), ['migration', 'clock back'])
       this.report(life, step, 'found the session past its idle window', excuse)
     } else if (step.method === 'get' && step.data !== written.data) {
-      this.report(life, step, 'did not get the latest data', verdicts.during(written, ['failover']))
+      this.report(life, step, 'did not get the latest data', verdicts.during(written, ROLLBACK))
     }
     for (const logout of life.owner ? this.logouts.since(life.owner, created.end) : []) {
       if (logout.start <= created.end || logout.end >= step.start) continue
-      const excuse = verdicts.during(between(created, logout), ['failover', 'eviction'])
+      const excuse = verdicts.during(between(created, logout), ROLLBACK)
       this.report(life, step, 'found the session after destroyAll', excuse, logout)
     }
   }

@@ -2,8 +2,13 @@ import { type HistoryEvent, MS, type Span, type Upheaval, type UpheavalEdge } fr
 
 /** Clients and servers count in whole milliseconds, and several such readings go into one age. */
 export const ROUNDING = 5 * MS
-/** Every fault that can take data from a server. */
-export const DATA_LOSS: readonly Upheaval[] = ['failover', 'eviction', 'restart']
+/** The faults that undo a server's latest writes, and keep the earlier ones. */
+export const ROLLBACK: readonly Upheaval[] = ['failover', 'snapshot restart']
+/** The faults that can take any key, and leave no sign that it was there. */
+export const ERASURE: readonly Upheaval[] = ['eviction', 'empty restart', 'clock forward']
+export const DATA_LOSS = [...ROLLBACK, ...ERASURE]
+/** The faults that may start a new epoch, and so end all leases and fences. */
+export const NEW_EPOCH: readonly Upheaval[] = [...DATA_LOSS, 'migration', 'clock back']
 
 export interface Violation {
   readonly rule: string

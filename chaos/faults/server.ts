@@ -84,7 +84,7 @@ function commonFaults(round: Round): Record<string, Fault> {
 function restartFault(round: Round): Fault {
   return async (dice) => {
     const node = dice.pick(await primariesOf(round.server.nodes))
-    await round.upheaval('restart', async () => {
+    await round.upheaval('empty restart', async () => {
       await node.kill()
       await sleep(dice.between(0, 800))
       await node.restart()

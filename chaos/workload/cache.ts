@@ -3,10 +3,15 @@ import { createCache, type ReadOptions } from 'stalebound'
 import { COMMIT_WINDOW_MS, INVALIDATION_LAG_MS, ms, RESOURCES } from '../terms.js'
 import { callSiteActions } from './call-sites.js'
 import { Calls, KEYS, targetsOf, WRITTEN_KEYS } from './calls.js'
+import { releaseActions } from './releases.js'
 import { type DeclaredName, declareResources, type Resources, readRow, TAGS } from './resources.js'
+import { scheduleActions } from './schedule.js'
 import type { Source } from './source.js'
 import { type Action, errorWithCode, type Stage } from './stage.js'
+import { tenantActions } from './tenants.js'
 import { Transactions } from './transactions.js'
+import type { Troubles } from './troubles.js'
+import { isolationActions, largeValueActions } from './values.js'
 
 const BOUNDED = [
   'plain',
@@ -34,6 +39,7 @@ export class CacheWorkload {
   constructor(
     private readonly stage: Stage,
     private readonly source: Source,
+    troubles: Troubles,
   ) {
     const { store, hasNearCopies } = stage
     const near = hasNearCopies ? { maxInvalidationLag: ms(INVALIDATION_LAG_MS) } : { near: false }
@@ -43,13 +49,16 @@ export class CacheWorkload {
       commitWindow: ms(COMMIT_WINDOW_MS),
       ...(store.kind === 'redis' && near),
     })
-    this.calls = new Calls(stage)
+    // The faults cause warnings on purpose.
+    this.cache.on('warning', () => {})
+    this.calls = new Calls(stage, troubles)
     this.resources = declareResources(this.cache, stage, source)
   }
 
   /** `readWeight` scales the bounded reads, which near copies make cheap. */
   actions(readWeight: number): Action[] {
     const { dice } = this.stage
+    const scene = { cache: this.cache, stage: this.stage, source: this.source, calls: this.calls }
     const any = () => dice.pick(BOUNDED)
     return [
       { operation: 'read', weight: 0.7 * readWeight, run: () => this.get(dice.pick(NEVER_STALE)) },
@@ -69,7 +78,10 @@ export class CacheWorkload {
       { operation: 'strong-write', weight: 4, run: () => this.writeThrough('strong') },
       { operation: 'read', weight: 20 + 0.02 * readWeight, run: () => this.getEntry('ledger') },
       { operation: 'read', weight: 100, run: () => this.getEntry('vault') },
-      ...callSiteActions(this.cache, this.stage, this.source, this.calls, readWeight),
+      ...callSiteActions(scene, readWeight),
+      ...[tenantActions, isolationActions, largeValueActions, releaseActions, scheduleActions].flatMap(
+        (actionsIn) => actionsIn(scene),
+      ),
       ...new Transactions(this.cache, this.resources, this.stage, this.calls).actions(),
     ]
   }

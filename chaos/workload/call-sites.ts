@@ -1,22 +1,14 @@
-import type { Cache } from 'stalebound'
 import { ms, RESOURCES } from '../terms.js'
-import { type Calls, KEYS, targetsOf, WRITTEN_KEYS } from './calls.js'
+import { KEYS, type Scene, targetsOf, WRITTEN_KEYS } from './calls.js'
 import { type CachedRow, readRow } from './resources.js'
-import type { Source } from './source.js'
-import type { Action, Stage } from './stage.js'
+import type { Action } from './stage.js'
 
 type Name = 'wrapped' | 'memoized'
 
 const TIGHT_MS = 400
 
 /** The calls of `wrap` and of a memoized function, with structured keys. */
-export function callSiteActions(
-  cache: Cache,
-  stage: Stage,
-  source: Source,
-  calls: Calls,
-  readWeight: number,
-): Action[] {
+export function callSiteActions({ cache, stage, source, calls }: Scene, readWeight: number): Action[] {
   const loadTimeout = '800ms'
   const find = cache.memoize(
     'memoized',

@@ -1,18 +1,34 @@
-import type { Invalidation, Read } from '../history.js'
+import type { Cache } from 'stalebound'
+import { type Invalidation, MS, type Read } from '../history.js'
 import type { ResourceName } from '../terms.js'
+import { caller } from './context.js'
 import type { CachedRow } from './resources.js'
-import { openTransaction } from './source.js'
-import type { Stage } from './stage.js'
+import { openTransaction, type Source } from './source.js'
+import { attest, type Stage } from './stage.js'
+import type { Troubles } from './troubles.js'
 
 export const KEYS = 32
 /** The other keys are never written, so that their values live until the bound. */
 export const WRITTEN_KEYS = 20
+/** After a failed invalidation, an instance stays away from Redis until its retry. */
+const RETRY_PAUSE = 2000 * MS
+
+/** What a group of actions on the cache is made from. */
+export interface Scene {
+  readonly cache: Cache
+  readonly stage: Stage
+  readonly source: Source
+  readonly calls: Calls
+}
 
 /** Draws the keys of one process's calls on the cache, and records their results. */
 export class Calls {
   private writes = 0
 
-  constructor(private readonly stage: Stage) {}
+  constructor(
+    private readonly stage: Stage,
+    private readonly troubles: Troubles,
+  ) {}
 
   answered(
     resource: ResourceName,
@@ -25,20 +41,15 @@ export class Calls {
     const { by, hasNearCopies, now, record } = this.stage
     const end = now()
     const inside = openTransaction.getStore()
-    record({ kind: 'read', by, resource, keys, rows, hasNearCopies, entry, tightMs, inside, start, end })
+    const wasCutOff = entry?.stale ? this.troubles.wasCutOffSince(start - RETRY_PAUSE) : undefined
+    const call = { by, resource, keys, hasNearCopies, tightMs, inside, start, end }
+    record({ kind: 'read', ...call, rows, entry, wasCutOff })
     // The history is JSON, so types are compared here.
     if (
       resource === 'lagged' &&
       !rows.every(({ date, version }) => date instanceof Date && +date === version)
-    ) {
-      record({
-        kind: 'mishap',
-        rule: 'value',
-        by,
-        detail: `A date did not survive: ${JSON.stringify(rows)}`,
-        end,
-      })
-    }
+    )
+      attest(this.stage, 'value', `A date did not survive: ${JSON.stringify(rows)}`)
   }
 
   resolved(call: Omit<Invalidation, 'kind' | 'by' | 'end'>): void {
@@ -47,7 +58,9 @@ export class Calls {
   }
 
   key(range: number): number {
-    return this.stage.firstKey() + this.stage.dice.between(0, range)
+    const key = this.stage.firstKey() + this.stage.dice.between(0, range)
+    caller.getStore()?.keys.push(key)
+    return key
   }
 
   keys(range: number, most: number): number[] {

@@ -119,7 +119,7 @@ export function lockActions({ store, by, dice, now, record, firstKey }: Stage): 
   }
 
   /** If `withLock` resolves, the lock was held for all of the work. */
-  async function holdWhileWorking(): Promise<void> {
+  async function holdWhileWorking(waits: boolean): Promise<void> {
     const key = anyKey()
     const start = now()
     const timedWork = async ({ fencingToken }: Lock) => {
@@ -127,13 +127,16 @@ export function lockActions({ store, by, dice, now, record, firstKey }: Stage): 
       await work()
       return { token: fencingToken, from, until: now() }
     }
-    const held = await locks.withLock(key, timedWork, { wait: '200ms' })
-    record({ kind: 'hold', by, key, ...held, start, end: now() })
+    const held = waits
+      ? await locks.withLock(key, timedWork, { wait: '200ms' })
+      : (await locks.tryWithLock(key, timedWork, { holdAtLeast: '50ms' })).result
+    if (held) record({ kind: 'hold', by, key, ...held, start, end: now() })
   }
 
   return [
     { operation: 'lock', weight: 6, run: () => holdByHand((key) => locks.tryAcquire(key)) },
     { operation: 'lock', weight: 2, run: () => holdByHand((key) => locks.acquire(key, { wait: '100ms' })) },
-    { operation: 'lock', weight: 3, run: holdWhileWorking },
+    { operation: 'lock', weight: 3, run: () => holdWhileWorking(true) },
+    { operation: 'lock', weight: 1, run: () => holdWhileWorking(false) },
   ]
 }

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cache, LoadContext, Resource, ResourceOptions } from 'stalebound'
 import { MS, type Row } from '../history.js'
 import { ms, RESOURCES, type ResourceName } from '../terms.js'
+import { checkContext } from './context.js'
 import { openTransaction, type Source } from './source.js'
 import type { Stage } from './stage.js'
 
@@ -10,10 +11,11 @@ const AGED_MS = 60
 
 /** A row as it is cached. The date shows whether types survive each tier. */
 export type CachedRow = Row & { readonly date?: Date }
-export type DeclaredName = Exclude<ResourceName, 'wrapped' | 'memoized'>
-export type Resources = Record<DeclaredName, Resource<number, CachedRow>>
+export type Resources = ReturnType<typeof declareResources>
+export type DeclaredName = keyof Resources
 
 export function readRow(stage: Stage, resource: ResourceName, key: number): CachedRow {
+  checkContext(stage, `The loader of ${resource}`, key)
   const inside = openTransaction.getStore()
   const row = { resource, key, version: stage.now(), ...(inside && { seenIn: inside.id }) }
   if (resource === 'wrapped') return { ...row, tag: `t${key}` }
@@ -23,7 +25,7 @@ export function readRow(stage: Stage, resource: ResourceName, key: number): Cach
   return resource === 'lagged' ? { ...row, date: new Date(row.version) } : row
 }
 
-export function declareResources(cache: Cache, stage: Stage, source: Source): Resources {
+export function declareResources(cache: Cache, stage: Stage, source: Source) {
   function declare(name: ResourceName, options: Partial<ResourceOptions<number, CachedRow>> = {}) {
     const { maxStalenessMs, lagMs, staleIfErrorMs, isStrong, commitWindowMs } = RESOURCES[name]
     return cache.resource<number, CachedRow>(name, {
@@ -41,7 +43,11 @@ export function declareResources(cache: Cache, stage: Stage, source: Source): Re
   const loadMany = (name: ResourceName) => (keys: number[], context: LoadContext) =>
     source.deliver(new Map(keys.map((key) => [key, readRow(stage, name, key)])), context)
 
-  const tags = (_: number, { tag }: CachedRow) => (tag ? [tag] : [])
+  function tags(key: number, { tag }: CachedRow): string[] {
+    checkContext(stage, 'tags', key)
+    return tag ? [tag] : []
+  }
+
   const tagged = declare('tagged', { tags, loadMany: loadMany('tagged') })
   const plain = declare('plain', { loadMany: loadMany('plain') })
   const batched = declare('batched', { load: undefined, loadMany: loadMany('batched') })

@@ -1,6 +1,6 @@
 import type { Store } from 'stalebound'
 import type { Dice } from '../dice.js'
-import type { Failure, HistoryEvent } from '../history.js'
+import type { Attestation, Failure, HistoryEvent } from '../history.js'
 
 /** What a workload runs on. */
 export interface Stage {
@@ -8,6 +8,8 @@ export interface Stage {
   readonly by: string
   readonly store: Store
   readonly hasNearCopies: boolean
+  /** Which of the application's releases it runs. Default: the first. */
+  readonly release?: number
   readonly dice: Dice
   now(): number
   record(event: HistoryEvent): void
@@ -23,3 +25,8 @@ export interface Action {
 }
 
 export const errorWithCode = (code: string) => Object.assign(new Error(code), { code })
+
+/** Records that a rule was applied here, and the problem if there is one. */
+export function attest({ by, now, record }: Stage, rule: Attestation['rule'], problem: string | false): void {
+  record({ kind: 'attestation', rule, by, problem: problem || undefined, end: now() })
+}

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { CacheWorkload } from './cache.js'
+import { caller, TENANTS } from './context.js'
 import { limitActions, lockActions, sessionActions } from './patterns.js'
 import { Source } from './source.js'
 import type { Action, Stage } from './stage.js'
 import { Stampede } from './stampede.js'
+import { Troubles } from './troubles.js'
 
 const TICK_MS = 10
 /** Counted in this process's own ticks, so that time spent stopped or starved is not held against a call. */
@@ -15,6 +17,7 @@ const MAX_CATCH_UP = 8
 /** Starts calls at a steady rate, whether or not earlier ones have ended. An action's weight is its calls a second. */
 export class Workload {
   readonly source: Source
+  readonly troubles: Troubles
   readonly stampede: Stampede
   readonly cached: CacheWorkload
   private readonly draw: () => Action
@@ -22,6 +25,7 @@ export class Workload {
   private readonly running = new Set<{ what: string; tick: number }>()
   private readonly timer = setInterval(() => this.tick(), TICK_MS)
   private ticks = 0
+  private callsDue = 0
   private tickedAt: number
   private isStarting = true
 
@@ -29,18 +33,18 @@ export class Workload {
     private readonly stage: Stage,
     readsPerSecond: number,
     more: Action[] = [],
-    /** Scales the usual mix, but not `more`. */
+    /** Scales the usual mix, but not the stampede or `more`. */
     share = 1,
   ) {
     this.source = new Source(stage.dice)
-    this.cached = new CacheWorkload(stage, this.source)
-    this.stampede = new Stampede(stage)
+    this.troubles = new Troubles(stage)
+    this.cached = new CacheWorkload(stage, this.source, this.troubles)
+    this.stampede = new Stampede(stage, this.troubles)
     const usual = [
       ...this.cached.actions(readsPerSecond),
-      ...this.stampede.actions(),
       ...[sessionActions, limitActions, lockActions].flatMap((actionsOn) => actionsOn(stage)),
-    ]
-    const actions = [...usual.map((action) => ({ ...action, weight: action.weight * share })), ...more]
+    ].map((action) => ({ ...action, weight: share * action.weight }))
+    const actions = [...usual, ...this.stampede.actions(), ...more]
     this.draw = stage.dice.weighted(actions)
     this.callsPerTick = (actions.reduce((sum, { weight }) => sum + weight, 0) * TICK_MS) / 1000
     this.tickedAt = stage.now()
@@ -72,6 +76,7 @@ export class Workload {
   private tick(): void {
     const { by, now, record } = this.stage
     this.ticks++
+    this.troubles.noteRunning()
     for (const call of this.running) {
       if (this.ticks - call.tick < HANG_TICKS) break
       this.running.delete(call)
@@ -80,16 +85,16 @@ export class Workload {
     const ticksDue = Math.min(MAX_CATCH_UP, (now() - this.tickedAt) / 1000 / TICK_MS)
     this.tickedAt = now()
     if (!this.isStarting) return
-    for (let i = 0; i < ticksDue * this.callsPerTick && this.running.size < MAX_RUNNING; i++)
-      this.start(this.draw())
+    for (this.callsDue += ticksDue * this.callsPerTick; this.callsDue >= 1; this.callsDue--)
+      if (this.running.size < MAX_RUNNING) this.start(this.draw())
   }
 
   private start({ operation, run }: Action): void {
-    const { by, now, record } = this.stage
+    const { by, dice, now, record } = this.stage
     const call = { what: operation, tick: this.ticks }
     const start = this.tickedAt
     this.running.add(call)
-    run().then(
+    caller.run({ tenant: dice.between(0, TENANTS), keys: [] }, run).then(
       () => this.running.delete(call),
       (error) => {
         this.running.delete(call)

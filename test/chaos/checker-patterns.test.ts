@@ -11,14 +11,14 @@ describe('one load', () => {
 
   it('is shared by concurrent misses', () => {
     expect(judge(load(0, 5), load(2, 8))).toEqual(['one-load'])
+    expect(judge(load(0, 5000), load(2, 9000))).toEqual(['one-load'])
     expect(judge(load(0, 5), load(2, 8, { key: 2 }))).toEqual([])
   })
 
   it('is not, without Redis, after a takeover, or when the lease is lost', () => {
     expect(judge(load(0, 5, { wasCutOff: true }), load(2, 8))).toEqual([])
-    expect(judge(load(0, 5), load(2, 1001))).toEqual([])
-    expect(judge(load(0, 5), load(2, 999))).toEqual(['one-load'])
-    for (const cause of ['restart', 'migration', 'out of memory'])
+    expect(judge(load(0, 5, { hasStalled: true }), load(2, 8))).toEqual([])
+    for (const cause of ['empty restart', 'migration', 'clock back', 'out of memory'])
       expect(judge(...upheaval(cause, 6, 7), load(0, 5), load(2, 8))).toEqual([])
   })
 })
@@ -80,6 +80,7 @@ describe('a lock', () => {
     expect(judge(...upheaval('failover', 15, 20), hold(1, 10, 50), hold(2, 30, 70))).toEqual([])
     expect(judge(...upheaval('failover', 0, 99), hold(2, 10, 20), hold(1, 30, 40))).toEqual(['lock'])
     expect(judge(hold(1, 10, 20), hold(1, 30, 40))).toEqual(['lock'])
+    expect(judge(...upheaval('clock back', 22, 25), hold(2, 10, 20), hold(1, 30, 40))).toEqual([])
   })
 
   it('may be reported out of order by a slow holder', () => {
@@ -107,10 +108,11 @@ describe('a session', () => {
     expect(judge(life([step('get', 300), step('get', 600)]))).toEqual([])
   })
 
-  it('ends at its absolute deadline, whatever happens', () => {
+  it('ends at its absolute deadline, by the clock of the server', () => {
     const steps = [step('get', 350), step('rotate', 700), step('get', 1050)]
     expect(judge(life([...steps, step('get', 1200)]))).toEqual([])
     expect(judge(...upheaval('failover', 0, 2000), life([...steps, step('get', 1210)]))).toEqual(['session'])
+    expect(judge(...upheaval('clock back', 0, 50), life([...steps, step('get', 1210)]))).toEqual([])
   })
 
   it('stays ended', () => {
@@ -128,6 +130,9 @@ describe('a session', () => {
 
   it('ends with a destroyAll that came between its creation and the call', () => {
     expect(judge(logout(10, 20), life([step('get', 30)], 'me'))).toEqual(['session'])
+    expect(judge(...upheaval('eviction', 0, 99), logout(10, 20), life([step('get', 30)], 'me'))).toEqual([
+      'session',
+    ])
     expect(judge(logout(10, 20), life([step('get', 30)], 'you'))).toEqual([])
     expect(judge(logout(0, 20), life([step('get', 30)], 'me'))).toEqual([])
     expect(judge(logout(10, 40), life([step('get', 30)], 'me'))).toEqual([])
@@ -141,6 +146,6 @@ describe('a session', () => {
   it('does not vanish early, unless data was lost', () => {
     expect(judge(life([step('get', 100, false)]))).toEqual(['session'])
     expect(judge(life([step('get', 399, false)]))).toEqual([])
-    expect(judge(...upheaval('restart', 40, 50), life([step('get', 100, false)]))).toEqual([])
+    expect(judge(...upheaval('empty restart', 40, 50), life([step('get', 100, false)]))).toEqual([])
   })
 })

@@ -108,7 +108,14 @@ describe('an invalidation', () => {
     expect(judge(...upheaval('two primaries', 15, 50), ...lost)).toEqual([])
     expect(judge(...upheaval('two primaries', 21, 200), ...lost)).toEqual(['invalidation'])
     expect(judge(...upheaval('two primaries', 1, 9), ...lost)).toEqual(['invalidation'])
-    for (const cause of ['failover', 'eviction', 'restart', 'migration'])
+    for (const cause of [
+      'failover',
+      'eviction',
+      'empty restart',
+      'snapshot restart',
+      'clock back',
+      'migration',
+    ])
       expect(judge(...upheaval(cause, 0, 200), ...lost)).toEqual(['invalidation'])
   })
 
@@ -139,14 +146,22 @@ describe('a strong read', () => {
     expect(judge(invalidation(10, 20, { targets: ['strong:1'] }), strong(21, 5))).toEqual(['invalidation'])
   })
 
-  it.each(['failover', 'eviction', 'restart'])('is excused by a fence lost to %s', (cause) => {
-    expect(judge(...upheaval(cause, 12, 14), commit(10, 20), strong(21, 19))).toEqual([])
-    expect(judge(...upheaval(cause, 2, 9), commit(10, 20), strong(21, 19))).toEqual(['strong'])
+  it.each(['two primaries', 'eviction', 'empty restart', 'clock forward'])(
+    'is excused by a fence lost to %s',
+    (cause) => {
+      expect(judge(...upheaval(cause, 12, 14), commit(10, 20), strong(21, 19))).toEqual([])
+      expect(judge(...upheaval(cause, 2, 9), commit(10, 20), strong(21, 19))).toEqual(['strong'])
+    },
+  )
+
+  it.each(['failover', 'snapshot restart', 'clock back'])('outlasts a %s for 3 s', (cause) => {
+    expect(judge(...upheaval(cause, 12, 14), commit(0, 2990), strong(3100, 2000))).toEqual(['strong'])
+    expect(judge(...upheaval(cause, 12, 14), commit(0, 3001), strong(3100, 2000))).toEqual([])
   })
 
   it('is excused by a stalled writer', () => {
-    expect(judge(commit(0, 5001), strong(5002, 4000))).toEqual([])
-    expect(judge(commit(0, 4999), strong(5002, 4000))).toEqual(['strong'])
+    expect(judge(commit(0, 10_001), strong(10_002, 9000))).toEqual([])
+    expect(judge(commit(0, 9990), strong(10_002, 9000))).toEqual(['strong'])
   })
 })
 
@@ -154,10 +169,11 @@ describe('a near copy that staleIfError serves', () => {
   const served = (more) =>
     judge(
       invalidation(10, 20, { targets: ['fallback:1'] }),
-      read(500, row(0, { resource: 'fallback' }), { hasNearCopies: true, ...more }),
+      read(500, row(0, { resource: 'fallback' }), { hasNearCopies: true, wasCutOff: true, ...more }),
     )
 
-  it("may outlive another process's invalidation, if it says stale", () => {
+  it("may outlive another process's invalidation, if it says stale and Redis is away", () => {
+    expect(served({ wasCutOff: false, ...entry({ stale: true }) })).toEqual(['invalidation'])
     expect(served(entry({ stale: true }))).toEqual([])
     expect(served(entry({}))).toEqual(['invalidation'])
     expect(served(entry({ stale: true, source: 'redis' }))).toEqual(['invalidation'])
@@ -205,6 +221,9 @@ describe('a commit that follows its write', () => {
     expect(judge(late('ledger', 301), read(900, ledger(50)))).toEqual([])
     expect(judge(late('vault', 301), read(900, row(50, { resource: 'vault' })))).toEqual([])
     expect(judge(...upheaval('eviction', 20, 30), late('ledger', 100), read(900, ledger(50)))).toEqual([])
+    expect(judge(...upheaval('failover', 20, 30), late('ledger', 100), read(900, ledger(50)))).toEqual([
+      'window',
+    ])
   })
 })
 
@@ -242,6 +261,11 @@ describe('any call', () => {
     ['lock', 'undefined', ['error']],
   ])('such as a %s, rejecting with %s, breaks %j', (operation, code, rules) => {
     expect(judge({ kind: 'failure', operation, code, start: 0, end: 1 })).toEqual(rules)
+  })
+
+  it.each(['context', 'isolation', 'memory'])('breaks the %s rule if its process says so', (rule) => {
+    expect(judge({ kind: 'attestation', rule, end: 5 })).toEqual([])
+    expect(judge({ kind: 'attestation', rule, problem: 'Wrong.', end: 5 })).toEqual([rule])
   })
 
   it.each(['hang', 'crash', 'immortal-key'])('has no excuse for a %s', (rule) => {

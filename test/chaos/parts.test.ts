@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, it, onTestFinished } from 'vitest'
 import { judgeGrowth } from '../../chaos/growth.js'
-import { describeImmortalKeys } from '../../chaos/inspect.js'
+import { describeImmortalKeys, describeOvergrowth } from '../../chaos/inspect.js'
 import { Merge } from '../../chaos/merge.js'
 import { startRedis } from '../support/servers.js'
 
@@ -60,4 +60,14 @@ it('finds a key or a hash field without a TTL', async () => {
   expect(await describeImmortalKeys(node)).toBe('1 keys have no TTL: hash')
   await node.admin.persist('mortal')
   expect(await describeImmortalKeys(node)).toMatch(/^2 keys/)
+})
+
+it('finds a record that has outgrown its limit', async () => {
+  const server = await startRedis()
+  onTestFinished(server.stop)
+  const node = server.nodes[0]!
+  await node.admin.lpush('sb:a:{0}:log', ...Array(1088).fill('x'))
+  expect(await describeOvergrowth(node)).toBeUndefined()
+  await node.admin.lpush('sb:a:{0}:log', 'x')
+  expect(await describeOvergrowth(node)).toMatch(/log has 1089 members/)
 })

@@ -39,6 +39,7 @@ interface NodeOptions {
   /** Called again, with another port, after a clash. */
   args(port: number): string[]
   config?: string
+  env?: Record<string, string> | undefined
   admin?: RedisOptions
 }
 
@@ -134,7 +135,7 @@ export class ServerNode {
 
   private async launch(): Promise<void> {
     const [program, ...leading] = await serverCommand(this.options.flavor)
-    const env = { ...process.env, LC_ALL: 'C' }
+    const env = { ...process.env, LC_ALL: 'C', ...this.options.env }
     const child = spawn(program!, [...leading, ...this.args], { cwd: this.folder, env })
     await once(child, 'spawn')
     const watchdog = startWatchdog(child.pid!, this.folder)

@@ -28,6 +28,8 @@ interface ServerOptions {
   flavor?: Flavor
   /** More arguments for each node that holds data. */
   args?: string[]
+  /** More of their environment. */
+  env?: Record<string, string> | undefined
 }
 
 /** The flavors that this machine can run. A missing one is skipped with a message, but is an error in CI. */
@@ -95,11 +97,13 @@ function passwordIn(args: string[]): string | undefined {
 export async function startRedis({
   flavor = 'redis8',
   args = [],
+  env,
   tls,
 }: ServerOptions & { tls?: boolean } = {}) {
   const certificate = tls ? await createCertificate() : undefined
   const node = await ServerNode.start({
     flavor,
+    env,
     args: (port) => [...DATA_ARGS, ...(certificate?.args(port) ?? []), ...args],
     admin: { password: passwordIn(args), tls: certificate && { ca: certificate.ca } },
   })
@@ -132,7 +136,7 @@ interface ClusterOptions extends ServerOptions {
 
 /** Three shards, each with `replicas` replicas. The server itself waits two seconds before it serves. */
 export async function startCluster(options: ClusterOptions = {}) {
-  const { flavor = 'redis8', args = [], replicas = 0 } = options
+  const { flavor = 'redis8', args = [], env, replicas = 0 } = options
   const certificate = options.tls ? await createCertificate() : undefined
   const ranges = options.hasOneShard ? [[0, 16_383] as const] : SLOT_RANGES
   const shards = ranges.length
@@ -149,6 +153,7 @@ export async function startCluster(options: ClusterOptions = {}) {
     const startNode = () =>
       start({
         flavor,
+        env,
         args: clusterArgs,
         admin: { password: passwordIn(args), tls: certificate && { ca: certificate.ca } },
       })
@@ -242,11 +247,11 @@ function reshape(nodes: ServerNode[]) {
 }
 
 /** A primary, a replica and one sentinel. `port` is the sentinel's, and `name` is the primary's name there. */
-export function startSentinel({ flavor = 'redis8', args = [] }: ServerOptions = {}) {
+export function startSentinel({ flavor = 'redis8', args = [], env }: ServerOptions = {}) {
   return assemble(async (start) => {
-    const primary = await start({ flavor, args: () => [...DATA_ARGS, ...args] })
+    const primary = await start({ flavor, env, args: () => [...DATA_ARGS, ...args] })
     const replicaArgs = () => [...DATA_ARGS, '--replicaof', HOST, String(primary.port), ...args]
-    const nodes = [primary, await start({ flavor, args: replicaArgs })]
+    const nodes = [primary, await start({ flavor, env, args: replicaArgs })]
     const config = [
       `sentinel monitor ${SENTINEL_NAME} ${HOST} ${primary.port} 1`,
       // Only `failover` replaces the primary, however slow that is to answer.
