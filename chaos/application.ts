@@ -11,6 +11,7 @@ import type { SourceHealth } from './workload/source.js'
 export interface WorkerSetup {
   readonly by: string
   readonly seed: number
+  readonly release: number
   readonly originSeconds: number
   readonly target: { kind: ServerKind; port: number; name?: string | undefined }
   readonly client: ClientName
@@ -23,9 +24,9 @@ export interface WorkerSetup {
 }
 
 export type Order =
-  | { readonly to: 'step-clock' | 'block' | 'suspend'; readonly ms: number }
+  | { readonly to: 'step-clock' | 'block' | 'suspend' | 'crowd'; readonly ms: number }
   | { readonly to: 'set-source'; readonly health: SourceHealth }
-  | { readonly to: 'reach-redis' | 'drain' | 'close' }
+  | { readonly to: 'flood' | 'reach-redis' | 'drain' | 'close' }
 
 export interface Report {
   readonly events: HistoryEvent[]
@@ -79,7 +80,8 @@ export class Application {
     }
     merge.add(by, [], now())
     const child = fork(new URL('./worker.ts', import.meta.url), [JSON.stringify(setup)], {
-      execArgv: ['--import', 'tsx'],
+      // A small heap, so that a flood soon passes the cache's share of it.
+      execArgv: ['--import', 'tsx', '--expose-gc', '--max-old-space-size=384'],
     })
     this.child = child
     child.on('message', ({ events, until, isDone }: Report) => {

@@ -1,10 +1,12 @@
-/** An edit that disables one mechanism of the library. */
+/** An edit that disables one mechanism of the library, at the one place that all its uses go through. */
 export interface Break {
   readonly name: string
   /** The checker's rule that must notice. */
   readonly rule: string
   /** Where to run, if not on a single server. */
   readonly topology?: string
+  /** Is in the names of the faults that show it, if only a few do. */
+  readonly fault?: string
   readonly file: string
   readonly find: string
   readonly replace: string
@@ -36,8 +38,8 @@ export const BREAKS: readonly Break[] = [
     name: 'Write fencing',
     rule: 'strong',
     file: 'src/backends/redis/lua/operations.ts',
-    find: 'if isFenced(key) or (isStrong and now < fencedUntil) then',
-    replace: 'if false then',
+    find: 'return hold and hold.fences or bypasses[resource]',
+    replace: 'return false',
   },
   {
     name: 'Dependency marks',
@@ -61,6 +63,68 @@ export const BREAKS: readonly Break[] = [
     replace: '',
   },
   {
+    name: 'Server identity',
+    rule: 'invalidation',
+    fault: 'snapshot',
+    file: 'src/backends/redis/lua/state.ts',
+    find: 'server ~= storedServer',
+    replace: 'false',
+  },
+  {
+    name: "Steps of the server's clock",
+    rule: 'bound',
+    fault: 'back',
+    file: 'src/backends/redis/limits.ts',
+    find: 'CLOCK_TOLERANCE_MS = 20',
+    replace: 'CLOCK_TOLERANCE_MS = 20_000',
+  },
+  {
+    name: 'Lease renewal',
+    rule: 'one-load',
+    fault: 'loader',
+    file: 'src/backends/redis/limits.ts',
+    find: 'RENEW_EVERY_MS = 450',
+    replace: 'RENEW_EVERY_MS = 450_000',
+  },
+  {
+    name: 'Tags that a deploy adds',
+    rule: 'invalidation',
+    fault: 'slow loader',
+    file: 'src/cache/snapshots.ts',
+    find: 'this.settings.tags?.(arg, value) ?? []',
+    replace: '[]',
+  },
+  {
+    name: "Leaving the callers' contexts",
+    rule: 'context',
+    file: 'src/no-context.ts',
+    find: 'resource.runInAsyncScope(work)',
+    replace: 'work()',
+  },
+  {
+    name: 'Read-only dates, maps and sets',
+    rule: 'isolation',
+    file: 'src/values/read-only.ts',
+    find: 'changes.test(name)',
+    replace: 'false',
+  },
+  {
+    name: 'Share of the heap',
+    rule: 'memory',
+    fault: 'flood',
+    file: 'src/cache/local/heap-share.ts',
+    find: 'SHARE_OF_HEAP = 0.25',
+    replace: 'SHARE_OF_HEAP = 1',
+  },
+  {
+    name: 'Limit of tag marks',
+    rule: 'memory',
+    fault: 'flood',
+    file: 'src/backends/redis/limits.ts',
+    find: 'MAX_MARKS = 50_000',
+    replace: 'MAX_MARKS = 50_000_000',
+  },
+  {
     name: 'Feed coverage',
     rule: 'following',
     topology: 'postgres',
@@ -79,11 +143,22 @@ export const BREAKS: readonly Break[] = [
   },
 ]
 
-/** Throws unless the text to break is there exactly once, so that a refactoring cannot void the proof. */
-export function applyBreak({ name, file, find, replace }: Break, source: string): string {
-  const parts = source.split(find)
-  if (parts.length === 2) return parts.join(replace)
+/**
+ * Gives the broken file. Throws unless the text to break is there and nowhere else in the source, so that a
+ * refactoring or a second copy cannot void the proof.
+ */
+export function applyBreak(
+  { name, file, find, replace }: Break,
+  sources: ReadonlyMap<string, string>,
+): string {
+  const places = [...sources].flatMap(([path, source]) =>
+    source
+      .split(find)
+      .slice(1)
+      .map(() => path),
+  )
+  if (places.join() === file) return (sources.get(file) as string).split(find).join(replace)
   throw new Error(
-    `${name}: ${file} has "${find}" ${parts.length - 1} times, not once. Update chaos/breaks.ts.`,
+    `${name}: "${find}" is in [${places}], and not just once in ${file}. Update chaos/breaks.ts.`,
   )
 }

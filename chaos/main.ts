@@ -5,6 +5,7 @@ import { type Counts, count } from './checker/verdicts.js'
 import { Dice } from './dice.js'
 import { historyClock, MS } from './history.js'
 import { Round, TOPOLOGIES, type Topology } from './round.js'
+import { TABLE_HEAD, tableRow } from './table.js'
 
 const NAMES = Object.keys(TOPOLOGIES)
 const MOST_SHOWN = 30
@@ -17,10 +18,20 @@ const options = program
   .option('--seconds <n>', 'how long to inject faults, shared among the topologies', positive, 60)
   .option('--seed <n>', 'decides the faults, the clients and the mix of calls', whole, 1)
   .addOption(new Option('--topology <names...>', 'where to run').choices(NAMES).default(NAMES))
+  .option('--operations <n>', 'go through the topologies again until there have been this many', whole, 0)
+  .option('--fault <texts...>', 'inject only the faults whose names hold one of these', [''])
   .option('--until <rule>', 'stop at the first violation of this rule')
   .option('--verbose', 'print each fault, with its time in the history')
   .parse()
-  .opts<{ seconds: number; seed: number; topology: Topology[]; until?: string; verbose?: true }>()
+  .opts<{
+    seconds: number
+    seed: number
+    topology: Topology[]
+    operations: number
+    fault: string[]
+    until?: string
+    verbose?: true
+  }>()
 
 const [originSeconds] = process.hrtime()
 const now = historyClock(originSeconds)
@@ -45,20 +56,28 @@ function onFault(name: string, victim: string): void {
 }
 
 const onProcess = (client: string) => count(clients, client)
+const isWanted = (fault: string) => options.fault.some((text) => fault.includes(text))
 const format = (number: number) => number.toLocaleString('en-US')
 const total = (counts: Counts) => Object.values(counts).reduce((sum, number) => sum + number, 0)
-
-function summary(): string {
-  const violations = total(checker.verdicts.violated)
-  return `${format(checker.operations)} operations, ${format(total(faults))} faults, ${format(violations)} violations`
-}
+const figures = () => [checker.operations, total(faults), total(checker.verdicts.violated)]
 
 const dice = new Dice(options.seed)
-for (const kind of options.topology) {
-  if (stop.signal.aborted) break
-  const run = { dice: dice.fork(), checker, originSeconds, signal: stop.signal, onFault, onProcess }
-  await Round.play(run, kind, options.seconds / options.topology.length)
-  console.log(`After ${kind}: ${summary()}`)
+const rows = new Map<Topology, number[]>()
+const { length } = options.topology
+for (
+  let round = 0;
+  !stop.signal.aborted && (round < length || checker.operations < options.operations);
+  round++
+) {
+  const topology = options.topology[round % length] as Topology
+  const run = { dice: dice.fork(), checker, originSeconds, signal: stop.signal, isWanted, onFault, onProcess }
+  const before = figures()
+  await Round.play(run, topology, options.seconds / length)
+  rows.set(
+    topology,
+    figures().map((figure, i) => figure - (before[i] ?? 0) + (rows.get(topology)?.[i] ?? 0)),
+  )
+  console.log(`After ${topology}: ${format(checker.operations)} operations`)
 }
 
 const { checked, excused, violated } = checker.verdicts
@@ -72,5 +91,7 @@ for (const [title, counts] of Object.entries({
   const parts = Object.entries(counts).map(([name, number]) => `${name} ${format(number)}`)
   console.log(`${title}: ${parts.sort().join('; ') || 'none'}`)
 }
-console.log(summary())
+console.log(`\n${TABLE_HEAD}`)
+for (const [topology, row] of rows) console.log(tableRow(`\`${topology}\``, ...row))
+console.log(tableRow('All', ...figures()))
 process.exitCode = total(violated) === 0 ? 0 : 1

@@ -1,7 +1,7 @@
 // Shows that the chaos run can fail: breaks one mechanism at a time in a scratch copy, and expects it to notice.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { cp, mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises'
+import { cp, mkdtemp, readdir, readFile, rm, symlink, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
@@ -9,6 +9,7 @@ import { fileURLToPath } from 'node:url'
 import { program } from 'commander'
 import { positive, whole } from './arguments.js'
 import { applyBreak, BREAKS, type Break } from './breaks.js'
+import { tableRow } from './table.js'
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url))
 const COPIED = [
@@ -30,29 +31,44 @@ const { seconds, seed, only } = program
   .parse()
   .opts<{ seconds: number; seed: number; only: string }>()
 
+const sources = new Map<string, string>()
+for (const name of await readdir(join(ROOT, 'src'), { recursive: true })) {
+  if (name.endsWith('.ts') && !name.startsWith('node_modules'))
+    sources.set(`src/${name}`, await readFile(join(ROOT, 'src', name), 'utf8'))
+}
+// So that an outdated break shows at once.
+for (const broken of BREAKS) applyBreak(broken, sources)
+
 async function isCaught(broken: Break, folder: string): Promise<boolean> {
   for (const path of COPIED) await cp(join(ROOT, path), join(folder, path), { recursive: true })
   for (const path of ['node_modules', 'test/node_modules', 'test/database/node_modules'])
     await symlink(join(ROOT, path), join(folder, path))
-  const file = join(folder, broken.file)
-  await writeFile(file, applyBreak(broken, await readFile(file, 'utf8')))
+  await writeFile(join(folder, broken.file), applyBreak(broken, sources))
 
-  const args = `--import tsx chaos/main.ts --topology ${broken.topology ?? 'single'} --seconds ${seconds} --seed ${seed} --until ${broken.rule}`
-  const run = spawn(process.execPath, args.split(' '), { cwd: folder, stdio: ['ignore', 'pipe', 'inherit'] })
+  const { topology = 'single', rule, fault = '' } = broken
+  const args = `--import tsx chaos/main.ts --topology ${topology} --seconds ${seconds} --seed ${seed} --until ${rule}`
+  const run = spawn(process.execPath, [...args.split(' '), '--fault', fault], {
+    cwd: folder,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  })
   const [output, [status]] = await Promise.all([text(run.stdout), once(run, 'close')])
   const lines = output.trim().split('\n')
   const first = lines.find((line) => line.startsWith(`VIOLATION ${broken.rule}:`))
   const wasCaught = status === 1 && first !== undefined
   console.log(`${broken.name}: ${wasCaught ? 'caught' : 'NOT CAUGHT'}`)
-  for (const line of [first, ...lines.slice(-2)]) if (line) console.log(`  ${line}`)
+  for (const line of [first, lines.at(-1)]) if (line) console.log(`  ${line}`)
   return wasCaught
 }
 
-for (const broken of BREAKS.filter(({ name }) => name.includes(only))) {
+const chosen = BREAKS.filter(({ name }) => name.includes(only))
+let caught = 0
+for (const broken of chosen) {
   const folder = await mkdtemp(join(tmpdir(), 'stalebound-mutation-'))
   try {
-    if (!(await isCaught(broken, folder))) process.exitCode = 1
+    if (await isCaught(broken, folder)) caught++
   } finally {
     await rm(folder, { recursive: true, force: true })
   }
 }
+console.log(`\n${tableRow(`Planted breaks: ${caught} of ${chosen.length} caught`, '', '', '')}`)
+process.exitCode = caught > 0 && caught === chosen.length ? 0 : 1

@@ -4,10 +4,11 @@ import { type ServerKind, startCluster, startServer, type TestServer } from '../
 import { Application } from './application.js'
 import type { Checker } from './checker/checker.js'
 import type { Dice } from './dice.js'
-import { applicationFaults, databaseLinkFaults } from './faults/application.js'
+import { applicationFaults, databaseLinkFaults, heavyFaults } from './faults/application.js'
 import { serverFaults } from './faults/server.js'
+import { ServerClock } from './faults/server-clock.js'
 import { type HistoryEvent, historyClock, type Mishap, type Upheaval } from './history.js'
-import { describeImmortalKeys } from './inspect.js'
+import { describeImmortalKeys, describeOvergrowth } from './inspect.js'
 import { Merge } from './merge.js'
 import { Database } from './postgres/database.js'
 
@@ -18,11 +19,13 @@ const ROLES = [
   { hasNearCopies: false, readsPerSecond: 1000 },
 ]
 
-/** The kind of Redis under each. Those named for PostgreSQL add a database, and resources that follow it. */
+/** The kind of server under each, which is Redis unless the name says Valkey. Those named for PostgreSQL add a database, and resources that follow it. */
 export const TOPOLOGIES = {
   single: 'single',
   cluster: 'cluster',
   sentinel: 'sentinel',
+  valkey: 'single',
+  'valkey-cluster': 'cluster',
   postgres: 'single',
   'postgres-cluster': 'cluster',
 } satisfies Record<string, ServerKind>
@@ -35,14 +38,17 @@ export interface Run {
   readonly originSeconds: number
   /** Ends the faults early. */
   readonly signal: AbortSignal
+  isWanted(fault: string): boolean
   onFault(name: string, victim: string): void
   onProcess(client: ClientName): void
 }
 
 /** The servers never fail over by themselves, so that the history knows of every failover. */
-async function startServers(kind: ServerKind): Promise<TestServer> {
-  if (kind === 'cluster') return startCluster({ replicas: 1, args: ['--cluster-node-timeout', '120000'] })
-  return startServer(kind)
+async function startServers(topology: Topology, clock: ServerClock | undefined): Promise<TestServer> {
+  const kind = TOPOLOGIES[topology]
+  const options = { flavor: topology.startsWith('valkey') ? 'valkey8' : 'redis8', env: clock?.env } as const
+  if (kind !== 'cluster') return startServer(kind, options)
+  return startCluster({ ...options, replicas: 1, args: ['--cluster-node-timeout', '120000'] })
 }
 
 /** The workload and the faults, on one topology. */
@@ -58,6 +64,7 @@ export class Round {
   private constructor(
     private readonly run: Run,
     readonly server: TestServer,
+    readonly serverClock: ServerClock | undefined,
   ) {
     this.merge = new Merge((event) => run.checker.observe(event))
     this.now = historyClock(run.originSeconds)
@@ -67,7 +74,8 @@ export class Round {
   }
 
   static async play(run: Run, topology: Topology, seconds: number): Promise<void> {
-    const round = new Round(run, await startServers(TOPOLOGIES[topology]))
+    const clock = await ServerClock.create()
+    const round = new Round(run, await startServers(topology, clock), clock)
     const checking = setInterval(() => round.merge.drain(round.now()), CHECK_EVERY_MS)
     try {
       if (topology.startsWith('postgres'))
@@ -79,7 +87,7 @@ export class Round {
     } finally {
       clearInterval(checking)
       await round.everywhere((application) => application.stop())
-      await Promise.all([round.server.stop(), round.database?.stop()])
+      await Promise.all([round.server.stop(), round.database?.stop(), clock?.remove()])
       round.merge.drain(Infinity)
     }
   }
@@ -88,7 +96,8 @@ export class Round {
     const client = this.nextClient()
     this.run.onProcess(client)
     const by = `${this.server.kind}-${++this.processes}-${client}`
-    return { by, client, seed: this.processDice.between(0, 2 ** 31), originSeconds: this.run.originSeconds }
+    const seed = this.processDice.between(0, 2 ** 31)
+    return { by, client, seed, release: this.processes, originSeconds: this.run.originSeconds }
   }
 
   mishap(rule: Mishap['rule'], by: string, detail: string): void {
@@ -121,10 +130,12 @@ export class Round {
       inject: (fault: Fault, dice: Dice) => Promise<unknown>,
     ) => {
       const dice = this.run.dice.fork()
-      const draw = dice.deck(Object.entries(faults))
+      const wanted = Object.entries(faults).filter(([name]) => this.run.isWanted(name))
+      const draw = dice.deck(wanted)
       for (;;) {
         await sleep(Math.min(dice.between(300, 1800) * calm, Math.max(0, deadline - performance.now()) + 5))
         if (performance.now() > deadline || this.run.signal.aborted) return
+        if (wanted.length === 0) continue
         const [name, fault] = draw()
         this.run.onFault(name, victim)
         await inject(fault, dice.fork())
@@ -134,9 +145,13 @@ export class Round {
     const ofApplications = { ...applicationFaults, ...(database && databaseLinkFaults) }
     await Promise.all([
       database && series('database', database.faults(), (fault, dice) => fault(dice)),
-      series('servers', serverFaults(this), (fault, dice) => fault(dice).then(() => this.findImmortalKeys())),
+      series('servers', serverFaults(this), (fault, dice) => fault(dice).then(() => this.inspectServers())),
       ...this.applications.map((application, i) =>
-        series(`application ${i + 1}`, ofApplications, (fault, dice) => fault(application, dice)),
+        series(
+          `application ${i + 1}`,
+          { ...ofApplications, ...(i === ROLES.length - 1 && heavyFaults) },
+          (fault, dice) => fault(application, dice),
+        ),
       ),
     ])
   }
@@ -145,20 +160,22 @@ export class Round {
   private async finish(): Promise<void> {
     const relays = this.applications.flatMap((application) => application.relays)
     await this.everywhere((application) => application.order({ to: 'reach-redis' }))
-    await this.findImmortalKeys()
+    await this.inspectServers()
     for (const relay of relays) relay.silence()
     await sleep(200)
     await this.everywhere((application) => application.order({ to: 'drain' }))
     for (const relay of relays) relay.resume()
     await this.everywhere((application) => application.order({ to: 'close' }))
-    await this.findImmortalKeys()
+    await this.inspectServers()
   }
 
-  private async findImmortalKeys(): Promise<void> {
+  private async inspectServers(): Promise<void> {
     for (const node of this.server.nodes) {
       this.run.checker.verdicts.applied('immortal-key')
       const detail = await describeImmortalKeys(node)
       if (detail) this.mishap('immortal-key', 'servers', detail)
+      const problem = await describeOvergrowth(node)
+      this.record({ kind: 'attestation', rule: 'memory', by: 'servers', problem, end: this.now() })
     }
   }
 }

@@ -1,18 +1,22 @@
 // One application process. It reaches every server through a relay, and sends its history to the parent.
 import { Socket } from 'node:net'
+import { redisStore } from 'stalebound/redis'
 import { connect } from '../test/support/clients.js'
-import { until } from '../test/support/servers.js'
+import { HOST, until } from '../test/support/servers.js'
 import type { Order, Report, WorkerSetup } from './application.js'
 import { Dice } from './dice.js'
 import { type HistoryEvent, historyClock } from './history.js'
+import { runCrowd } from './workload/crowd.js'
+import { checkHeap, floodHeap, floodTags } from './workload/flood.js'
 import { blockEventLoop } from './workload/source.js'
 import { Workload } from './workload/workload.js'
 
 const SEND_EVERY_MS = 50
 const CONNECT_LIMIT_MS = 120_000
+const STORE_OPTIONS = { timeout: '250ms' } as const
 
 const setup: WorkerSetup = JSON.parse(process.argv[2] as string)
-const { by, hasNearCopies } = setup
+const { by, hasNearCopies, release, target } = setup
 const now = historyClock(setup.originSeconds)
 let events: HistoryEvent[] = []
 const record = (event: HistoryEvent) => void events.push(event)
@@ -52,9 +56,18 @@ if (!process.connected) process.exit(1)
 
 routeThroughRelays()
 // A process may start while a server is down.
-const open = () => connect(setup.target, setup.client, { timeout: '250ms' })
-const { store, close } = await until('the client has connected', open, CONNECT_LIMIT_MS)
-const stage = { by, store, hasNearCopies, dice: new Dice(setup.seed), now, record, firstKey: () => 0 }
+const open = () => connect(target, setup.client, STORE_OPTIONS)
+const { store, client, close } = await until('the client has connected', open, CONNECT_LIMIT_MS)
+const stage = {
+  by,
+  store,
+  hasNearCopies,
+  release,
+  dice: new Dice(setup.seed),
+  now,
+  record,
+  firstKey: () => 0,
+}
 const { postgresUrl, readsPerSecond } = setup
 // Beside a database, nearly all calls are of the resources that follow it.
 const following = postgresUrl
@@ -84,11 +97,24 @@ async function obey(order: Order): Promise<void> {
     case 'set-source':
       workload.source.health = order.health
       break
+    case 'crowd':
+      await runCrowd(
+        stage,
+        () => redisStore(client ?? `redis://${HOST}:${target.port}`, STORE_OPTIONS),
+        order.ms,
+      )
+      break
+    case 'flood':
+      await floodHeap(stage)
+      // More than a partition keeps marks for. A Cluster would mark each in 16.
+      await floodTags(stage, target.kind === 'cluster' ? 2000 : 55_000)
+      break
     case 'reach-redis':
       await workload.reachRedis()
       break
     case 'drain':
       await workload.drain()
+      checkHeap(stage)
       break
     case 'close':
       await Promise.all([workload.close(), following?.close()])

@@ -45,6 +45,12 @@ export const applicationFaults: Record<string, Fault> = {
   'slow loader': onSource('slow'),
   'failing loader': onSource('failing'),
   'hanging loader': onSource('hanging'),
+  'blocking loader': onSource('blocking'),
+  async 'slow link with large values'(application, dice) {
+    for (const relay of application.relays) relay.throttle(dice.between(20, 100))
+    await onSource('bulky')(application, dice)
+    for (const relay of application.relays) relay.throttle(Infinity)
+  },
   async 'stepped clock'(application, dice) {
     // A step is an instant, so it takes a few to catch a call at each stage.
     for (let step = 0; step < 5; step++) {
@@ -64,6 +70,20 @@ export const applicationFaults: Record<string, Fault> = {
     await application.kill()
     await application.start()
   },
+  // Each new process is of the next release.
+  async 'rolling deploy'(application) {
+    await application.order({ to: 'drain' })
+    await application.order({ to: 'close' })
+    await application.kill()
+    await application.start()
+  },
+}
+
+/** They take much of a processor, so only one application has them. */
+export const heavyFaults: Record<string, Fault> = {
+  '50 more instances': (application, dice) =>
+    application.order({ to: 'crowd', ms: dice.between(1500, 3000) }),
+  'flood of values and tags': (application) => application.order({ to: 'flood' }),
 }
 
 /** They stall or cut one process's feed, and its loads. */

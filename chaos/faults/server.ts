@@ -11,6 +11,7 @@ import {
 import type { Dice } from '../dice.js'
 import { infoField } from '../inspect.js'
 import type { Round } from '../round.js'
+import type { ServerClock } from './server-clock.js'
 
 type Fault = (dice: Dice) => Promise<unknown>
 
@@ -71,6 +72,8 @@ function commonFaults(round: Round): Record<string, Fault> {
       ),
     async eviction(dice) {
       const node = await anyPrimary(dice)
+      // One large record of a flood would make all the room.
+      for (const key of await node.admin.keys('sb:flood:*:marks')) await node.admin.del(key)
       const bytesOf = async (name: string) => Number(await infoField(node, 'memory', name))
       const used = (await bytesOf('used_memory')) - (await bytesOf('mem_not_counted_for_evict'))
       const limit = used - dice.between(0, 60_000)
@@ -96,17 +99,45 @@ function restartFault(round: Round): Fault {
 /** The server comes back with the entries and the proof that it had, and without the invalidations since. */
 function snapshotFault(round: Round): Fault {
   return async (dice) => {
-    const node = dice.pick(round.server.nodes)
-    await round.upheaval('failover', async () => {
+    const node = dice.pick(await primariesOf(round.server.nodes))
+    await round.upheaval('snapshot restart', async () => {
       await node.admin.save()
       await sleep(dice.between(600, 1500))
       await node.restart({ fromSnapshot: true })
     })
+    await untilReplicated(round.server)
   }
 }
 
+function clockFaults(round: Round, clock: ServerClock): Record<string, Fault> {
+  return {
+    'server clock stepped back'(dice) {
+      const ms = dice.pick([50, 700, 3000])
+      return round.upheaval('clock back', () => clock.stepBy(-ms).then(() => sleep(ms)))
+    },
+    // The longest ends every lease and fence.
+    'server clock stepped forward': (dice) =>
+      round.upheaval('clock forward', () => clock.stepBy(dice.pick([50, 700, 12_000]))),
+  }
+}
+
+/** Kills the primary after a while in which its replica got nothing. */
+async function killAheadOfReplica(server: TestServer, primary: ServerNode, ms: number): Promise<void> {
+  const primaries = await primariesOf(server.nodes)
+  const replicas = server.nodes.filter((node) => !primaries.includes(node))
+  for (const replica of replicas) replica.pause()
+  await primary.admin.call('client', 'kill', 'type', 'replica')
+  await sleep(ms)
+  await primary.kill()
+  for (const replica of replicas) replica.resume()
+}
+
 /** The replica first catches up, so that only calls made during the upheaval can be lost. */
-function failoverFault(round: Round, server: ClusterServer | SentinelServer, killsPrimary: boolean): Fault {
+function failoverFault(
+  round: Round,
+  server: ClusterServer | SentinelServer,
+  primary: 'alive' | 'killed' | 'ahead',
+): Fault {
   return (dice) =>
     round.upheaval('failover', async () => {
       const slot = dice.between(0, SLOTS)
@@ -114,10 +145,12 @@ function failoverFault(round: Round, server: ClusterServer | SentinelServer, kil
       const old = await (server.kind === 'cluster' ? server.ownerOf(slot) : server.primaryNode())
       const replace = async () => {
         await server.failover(slot)
-        if (killsPrimary) await old.restart()
+        if (primary !== 'alive') await old.restart()
         await untilReplicated(server)
       }
-      await (killsPrimary ? old.kill().then(replace) : round.upheaval('two primaries', replace))
+      if (primary === 'alive') return round.upheaval('two primaries', replace)
+      await (primary === 'ahead' ? killAheadOfReplica(server, old, dice.between(300, 1200)) : old.kill())
+      await replace()
     })
 }
 
@@ -135,15 +168,19 @@ function migrationFault(round: Round, server: ClusterServer): Fault {
 }
 
 export function serverFaults(round: Round): Record<string, Fault> {
-  const { server } = round
+  const { server, serverClock } = round
   return {
     ...commonFaults(round),
     // Under Sentinel, a node would come back in the role that it was first started in.
-    ...(server.kind !== 'sentinel' && { 'killed server': restartFault(round) }),
-    ...(server.kind === 'single' && round.database && { 'restart from a snapshot': snapshotFault(round) }),
+    ...(server.kind !== 'sentinel' && {
+      'killed server': restartFault(round),
+      'restart from a snapshot': snapshotFault(round),
+    }),
+    ...(serverClock && clockFaults(round, serverClock)),
     ...(server.kind !== 'single' && {
-      failover: failoverFault(round, server, false),
-      'killed server, then failover': failoverFault(round, server, true),
+      failover: failoverFault(round, server, 'alive'),
+      'killed server, then failover': failoverFault(round, server, 'killed'),
+      'failover to a lagging replica': failoverFault(round, server, 'ahead'),
     }),
     ...(server.kind === 'cluster' && { 'slot migration': migrationFault(round, server) }),
   }
