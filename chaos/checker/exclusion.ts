@@ -4,6 +4,8 @@ import { LIMIT } from '../terms.js'
 import { Recent } from './recent.js'
 import { DATA_LOSS, NEW_EPOCH, ROUNDING, type Verdicts } from './verdicts.js'
 
+/** A step of the server's clock starts an epoch only once an instance has seen it. */
+const STEP_UNSEEN = 2500 * MS
 /** How far back a lock's earlier holders are compared with. */
 const LOCK_MEMORY = 5000 * MS
 
@@ -16,15 +18,22 @@ export class ExclusionRules {
 
   checkLoad(load: SharedLoad): void {
     this.verdicts.applied('one-load')
-    for (const other of this.loads.since(load.key, 0)) {
-      const span = { start: Math.min(load.start, other.start), end: load.end }
-      // A full server grants no lease.
-      let excuse: string | undefined = this.verdicts.during(span, [...NEW_EPOCH, 'out of memory'])
-      if (load.hasStalled || other.hasStalled) excuse = 'stalled holder'
-      if (load.wasCutOff || other.wasCutOff) excuse = 'Redis away'
-      this.verdicts.broken('one-load', 'Concurrent misses did not share a load.', [other, load], excuse)
-    }
+    const earlier = this.loads.since(load.key, 0)
+    const other = earlier.find((each) => !this.excuseFor(each, load)) ?? earlier[0]
+    const message = 'Concurrent misses did not share a load.'
+    if (other) this.verdicts.broken('one-load', message, [other, load], this.excuseFor(other, load))
     this.loads.add(load.key, load)
+  }
+
+  private excuseFor(first: SharedLoad, second: SharedLoad): string | undefined {
+    if (first.wasCutOff || second.wasCutOff) return 'Redis away'
+    if (first.hasStalled || second.hasStalled) return 'stalled holder'
+    const [start, end] = [Math.min(first.start, second.start), second.end]
+    return (
+      // A full server grants no lease.
+      this.verdicts.during({ start, end }, [...NEW_EPOCH, 'out of memory']) ??
+      this.verdicts.during({ start: start - STEP_UNSEEN, end }, ['clock back', 'clock forward'])
+    )
   }
 
   checkConsume(call: Consume): void {
@@ -51,7 +60,8 @@ export class ExclusionRules {
       }
       const [first, second] = other.from < hold.from ? [other, hold] : [hold, other]
       if (first.token === second.token || (first.from < second.start && first.token > second.token)) {
-        const excuse = this.verdicts.during({ start: first.start, end: second.from }, ['clock back'])
+        const span = { start: first.start, end: second.from }
+        const excuse = this.verdicts.during(span, DATA_LOSS) && this.verdicts.during(span, ['clock back'])
         const message = 'A later holder did not get a higher fencing token.'
         this.verdicts.broken('lock', message, [first, second], excuse)
       }

@@ -9,11 +9,16 @@ const NEW_KEY_EVERY = 200 * MS
 const SLOW_LOAD_MS = 2200
 /** Longer than the store's timeout, so a value that did not reach Redis has shown as a trouble by then. */
 const COMMIT_MS = 400
+const LOOK_EVERY = 1000 * MS
+/** Enough to fall in every partition. */
+const LOOKED_KEYS = Array.from({ length: 80 }, (_, key) => key)
 
 /** All instances ask for the same new key at about the same time, and nothing invalidates it. */
 export class Stampede {
   readonly cache
   private readonly resource
+  private readonly unused
+  private lookedAt = -Infinity
   private readonly askedAt = new Map<number, number>()
 
   constructor(
@@ -22,6 +27,7 @@ export class Stampede {
   ) {
     // Its own namespace, so that no unconfirmed invalidation keeps it away from Redis.
     this.cache = createCache({ store: stage.store, namespace: 'stampede' })
+    this.unused = this.cache.resource('unused', { maxStaleness: '1s' })
     this.resource = this.cache.resource('once', {
       maxStaleness: '10s',
       jitter: 'off',
@@ -31,7 +37,14 @@ export class Stampede {
   }
 
   actions(): Action[] {
-    return [{ operation: 'read', weight: 20, run: () => this.ask() }]
+    return [{ operation: 'read', weight: 20, run: () => Promise.all([this.ask(), this.lookAround()]) }]
+  }
+
+  /** In a quiet partition, a step of the server's clock would otherwise start an epoch at any later time. */
+  private async lookAround(): Promise<void> {
+    if (this.stage.now() - this.lookedAt < LOOK_EVERY) return
+    this.lookedAt = this.stage.now()
+    await Promise.all(LOOKED_KEYS.map((key) => this.unused.peek(key)))
   }
 
   private async ask(): Promise<void> {

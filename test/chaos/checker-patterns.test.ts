@@ -80,7 +80,9 @@ describe('a lock', () => {
     expect(judge(...upheaval('failover', 15, 20), hold(1, 10, 50), hold(2, 30, 70))).toEqual([])
     expect(judge(...upheaval('failover', 0, 99), hold(2, 10, 20), hold(1, 30, 40))).toEqual(['lock'])
     expect(judge(hold(1, 10, 20), hold(1, 30, 40))).toEqual(['lock'])
-    expect(judge(...upheaval('clock back', 22, 25), hold(2, 10, 20), hold(1, 30, 40))).toEqual([])
+    const stepped = [...upheaval('clock back', 24, 35), hold(2, 10, 20), hold(1, 30, 40)]
+    expect(judge(...stepped)).toEqual(['lock'])
+    expect(judge(...upheaval('eviction', 21, 22), ...stepped)).toEqual([])
   })
 
   it('may be reported out of order by a slow holder', () => {
