@@ -84,6 +84,7 @@ const { checked, excused, violated } = checker.verdicts
 for (const [title, counts] of Object.entries({
   Processes: clients,
   Faults: faults,
+  Rejected: checker.rejections,
   Checked: checked,
   Excused: excused,
   Violated: violated,

@@ -27,9 +27,9 @@ const { seconds, seed, only } = program
   .description('Breaks each mechanism in a scratch copy, and expects the chaos run to report violations.')
   .option('--seconds <n>', 'the longest that each run may take to notice', positive, 60)
   .option('--seed <n>', 'the seed of each run', whole, 1)
-  .option('--only <text>', 'try only the breaks whose names hold this', '')
+  .option('--only <texts...>', 'try only the breaks whose names hold one of these', [''])
   .parse()
-  .opts<{ seconds: number; seed: number; only: string }>()
+  .opts<{ seconds: number; seed: number; only: string[] }>()
 
 const sources = new Map<string, string>()
 for (const name of await readdir(join(ROOT, 'src'), { recursive: true })) {
@@ -60,7 +60,7 @@ async function isCaught(broken: Break, folder: string): Promise<boolean> {
   return wasCaught
 }
 
-const chosen = BREAKS.filter(({ name }) => name.includes(only))
+const chosen = BREAKS.filter(({ name }) => only.some((text) => name.includes(text)))
 let caught = 0
 for (const broken of chosen) {
   const folder = await mkdtemp(join(tmpdir(), 'stalebound-mutation-'))

@@ -4,7 +4,7 @@ import { ExclusionRules } from './exclusion.js'
 import { FollowingRules } from './following.js'
 import { ReadRules } from './reads.js'
 import { SessionRules } from './sessions.js'
-import { Verdicts, type Violation } from './verdicts.js'
+import { type Counts, count, Verdicts, type Violation } from './verdicts.js'
 
 /** A read may fail because of its loader or its own signal, and never because of Redis. */
 const ALLOWED_CODES: Record<Failure['operation'], readonly string[]> = {
@@ -31,6 +31,8 @@ export const isAllowed = ({ operation, code }: Failure) => ALLOWED_CODES[operati
 /** Judges a history as it streams by, in the order of `end`. */
 export class Checker {
   operations = 0
+  /** By code. A call that rejects proves little else. */
+  readonly rejections: Counts = {}
   readonly verdicts: Verdicts
   private readonly reads: ReadRules
   private readonly exclusion: ExclusionRules
@@ -101,6 +103,7 @@ export class Checker {
 
   private checkFailure(failure: Failure): void {
     this.verdicts.applied('error')
+    count(this.rejections, failure.code)
     if (isAllowed(failure)) return
     this.verdicts.broken('error', `A ${failure.operation} may not reject with ${failure.code}.`, [failure])
   }

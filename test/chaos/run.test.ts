@@ -19,12 +19,9 @@ it.concurrent.for(['single', 'cluster', 'sentinel', ...WITH_DATABASE])(
     const run = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'], timeout: LIMIT_MS })
     const [output, [status]] = await Promise.all([text(run.stdout), once(run, 'close')])
 
-    expect(output).toMatch(/\n[1-9][\d,]* operations, [1-9]\d* faults, 0 violations\n$/)
-    const rules =
-      topology === 'postgres'
-        ? ['following']
-        : ['bound', 'invalidation', 'strong', 'dependency', 'transaction', 'immortal-key']
-    for (const rule of rules) expect(output).toMatch(new RegExp(`^Checked:.* ${rule} [1-9]`, 'm'))
+    expect(output).toMatch(/\n\| All \| [1-9][\d,]* \| [1-9]\d* \| 0 \|\n$/)
+    for (const rule of ['bound', 'invalidation', 'strong', 'dependency', 'transaction', 'immortal-key'])
+      expect(output).toMatch(new RegExp(`^Checked:.* ${rule} [1-9]`, 'm'))
     expect(status).toBe(0)
   },
 )
