@@ -26,6 +26,8 @@ const resources = {
   memoized: { maxStalenessMs: 1500 },
   ledger: { maxStalenessMs: 3000 },
   vault: { maxStalenessMs: 3000, isStrong: true },
+  // Seldom written, so a value that a restart brings back is still there to be read.
+  lasting: { maxStalenessMs: 15_000 },
   tenanted: { maxStalenessMs: 1500 },
   shared: { maxStalenessMs: 800 },
   copied: { maxStalenessMs: 800 },

@@ -78,6 +78,8 @@ export class CacheWorkload {
       { operation: 'strong-write', weight: 4, run: () => this.writeThrough('strong') },
       { operation: 'read', weight: 20 + 0.02 * readWeight, run: () => this.getEntry('ledger') },
       { operation: 'read', weight: 100, run: () => this.getEntry('vault') },
+      { operation: 'read', weight: 100, run: () => this.getEntry('lasting') },
+      { operation: 'write', weight: 1, run: () => this.invalidate('lasting') },
       ...callSiteActions(scene, readWeight),
       ...[tenantActions, isolationActions, largeValueActions, releaseActions, scheduleActions].flatMap(
         (actionsIn) => actionsIn(scene),

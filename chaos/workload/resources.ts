@@ -59,6 +59,7 @@ export function declareResources(cache: Cache, stage: Stage, source: Source) {
     batched,
     ledger,
     vault: declare('vault'),
+    lasting: declare('lasting'),
     built: declare('built', {
       async load(key, context) {
         const row = readRow(stage, 'built', key)
