@@ -81,7 +81,7 @@ export const BREAKS: readonly Break[] = [
   {
     name: 'Lease renewal',
     rule: 'one-load',
-    fault: 'loader',
+    fault: 'slow loader',
     file: 'src/backends/redis/limits.ts',
     find: 'RENEW_EVERY_MS = 450',
     replace: 'RENEW_EVERY_MS = 450_000',

@@ -56,7 +56,8 @@ async function isCaught(broken: Break, folder: string): Promise<boolean> {
   const first = lines.find((line) => line.startsWith(`VIOLATION ${broken.rule}:`))
   const wasCaught = status === 1 && first !== undefined
   console.log(`${broken.name}: ${wasCaught ? 'caught' : 'NOT CAUGHT'}`)
-  for (const line of [first, lines.at(-1)]) if (line) console.log(`  ${line}`)
+  for (const line of [first ?? lines.find((each) => each.startsWith('Excused:')), lines.at(-1)])
+    if (line) console.log(`  ${line}`)
   return wasCaught
 }
 
