@@ -98,8 +98,9 @@ const gauges = [
 ].map((gauge) => ({ ...gauge, samples: [] as number[] }))
 
 const dice = new Dice(1)
+const startedAt = performance.now()
 for (let sample = 1; sample <= SAMPLES; sample++) {
-  const pauseMs = (minutes * 60_000) / SAMPLES
+  const pauseMs = Math.max(0, startedAt + (sample * minutes * 60_000) / SAMPLES - performance.now())
   // Loads that fail or never settle must not leave anything behind either.
   const health = dice.pick(['slow', 'failing', 'hanging'] as const)
   for (const { source } of workloads) source.health = health
