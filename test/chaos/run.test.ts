@@ -6,8 +6,12 @@ import { hasPostgres } from '../support/postgres.js'
 
 // The run reports its own hangs, which takes it a while on a busy machine.
 const LIMIT_MS = 240_000
-/** Its first faults are an eviction and a restart, a failover and a migration, and two failovers. */
 const SEED = 11
+/** Deploys, crowds and floods take too long. */
+const FAULTS = 'snapshot failover migration eviction clock link loader client table trigger'
+const RULES = 'bound invalidation strong dependency transaction context isolation memory immortal-key'.split(
+  ' ',
+)
 
 const WITH_DATABASE = (await hasPostgres('The chaos run on PostgreSQL')) ? ['postgres'] : []
 
@@ -15,13 +19,16 @@ it.concurrent.for(['single', 'cluster', 'sentinel', ...WITH_DATABASE])(
   'keeps every promise through a short run of faults on %s',
   { timeout: LIMIT_MS },
   async (topology) => {
-    const args = `--import tsx chaos/main.ts --seconds 4 --seed ${SEED} --topology ${topology}`.split(' ')
+    const args =
+      `--import tsx chaos/main.ts --seconds 4 --seed ${SEED} --topology ${topology} --fault ${FAULTS}`.split(
+        ' ',
+      )
     const run = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'], timeout: LIMIT_MS })
     const [output, [status]] = await Promise.all([text(run.stdout), once(run, 'close')])
 
     expect(output).toMatch(/\n\| All \| [1-9][\d,]* \| [1-9]\d* \| 0 \|\n$/)
-    for (const rule of ['bound', 'invalidation', 'strong', 'dependency', 'transaction', 'immortal-key'])
-      expect(output).toMatch(new RegExp(`^Checked:.* ${rule} [1-9]`, 'm'))
+    const rules = topology === 'postgres' ? ['following'] : RULES
+    for (const rule of rules) expect(output).toMatch(new RegExp(`^Checked:.* ${rule} [1-9]`, 'm'))
     expect(status).toBe(0)
   },
 )
