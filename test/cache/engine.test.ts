@@ -5,7 +5,7 @@ import { ManualClock } from 'stalebound/testing'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { startServer } from '../support/servers.js'
 import { DROPS, fleetOf, range } from './fleet.js'
-import { deferred, eventually } from './source.js'
+import { deferred, eventually, withinMs } from './source.js'
 
 const servers: any = {}
 beforeAll(() =>
@@ -173,8 +173,10 @@ describe.concurrent.each(['single', 'cluster'])('versions (%s)', (kind) => {
       join(servers[kind], { version, lag: '1500ms', commitWindow: '0s' }),
     )
     await old.fill()
-    await old.rows.invalidate('a')
-    await next.rows.get('a').then(next.idle)
+    await withinMs(1500, async () => {
+      await old.rows.invalidate('a')
+      await next.rows.get('a').then(next.idle)
+    })
     source.change('a')
     await sleep(1550)
     expect(await next.rows.get('a')).toBe(2)

@@ -135,9 +135,17 @@ describe.concurrent('under pressure', () => {
   test('the leases of a dead holder are swept from the state hash', async (context) => {
     const { join, started, server, admin, head } = await setUp(context)
     const relay = await started(startRelay(server.port))
-    const dead = join(relay, { loadTimeout: '1s', load: () => deferred().promise }, { timeout: '2s' })
+    // It is cut off as its loads begin, since a busy machine could miss the second in which it holds the leases.
+    const hasBegun = deferred()
+    const load = () => {
+      relay.silence()
+      hasBegun.resolve()
+      return deferred().promise
+    }
+    const dead = join(relay, { loadTimeout: '1s', load })
+    await dead.rows.invalidate('connects')
     const reading = dead.rows.getMany(range(1000)).catch(() => {})
-    await eventually(async () => expect(await admin.hlen(`${head}:state`)).toBeGreaterThan(500))
+    await hasBegun.promise
     await relay.stop()
     await reading
     expect(await admin.hlen(`${head}:state`)).toBeGreaterThan(500)
@@ -151,7 +159,8 @@ describe.concurrent('under pressure', () => {
   test('a set that arrives after its caller gave up does not replace a newer value', async (context) => {
     const { join, started, server, admin, source } = await setUp(context)
     const relay = await started(startRelay(server.port))
-    const [late, other] = [join(relay, {}, { timeout: '300ms' }), join(server)]
+    const [late, other] = [join(relay, {}, { timeout: '1s' }), join(server)]
+    await other.fill()
     await late.fill()
     const commands = await watch(context, admin)
     const seen = () =>

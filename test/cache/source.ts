@@ -13,6 +13,16 @@ export function deferred<T = void>() {
 export const eventually = <T>(check: () => T | Promise<T>) =>
   vi.waitFor(check, { timeout: 20_000, interval: 5 })
 
+/** For steps that mean something only within a window of real time. A busy machine may need several tries. */
+export async function withinMs<T>(windowMs: number, steps: () => Promise<T>): Promise<T> {
+  for (let tries = 0; tries < 20; tries++) {
+    const startedAt = performance.now()
+    const result = await steps()
+    if (performance.now() - startedAt < windowMs) return result
+  }
+  throw new Error(`The steps never ran within ${windowMs} ms.`)
+}
+
 /** A source whose rows have versions. A load reads its row at its start, and can be held before it returns. */
 export function versionedSource() {
   const versions = new Map<string, number>()

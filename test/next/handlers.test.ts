@@ -11,7 +11,7 @@ import { createCacheHandler, createUseCacheHandler } from 'stalebound/next'
 import { redisStore } from 'stalebound/redis'
 import { describe, expect, test, vi } from 'vitest'
 import { commandCounts, fleetOf, pastTheLag } from '../cache/fleet.js'
-import { deferred, eventually } from '../cache/source.js'
+import { deferred, eventually, withinMs } from '../cache/source.js'
 import { onEachStore } from '../cache/stores.js'
 import { startRelay } from '../support/relay.js'
 import { startRedis } from '../support/servers.js'
@@ -147,8 +147,10 @@ onEachStore((targetOf, kind) => {
 
     test('a render in the commit window lasts for one window, and the next one stays', async (context) => {
       const { a, b } = setUp(context, { commitWindow: '2s' })
-      await a.revalidate(OWN)
-      await render(a, 'early')
+      await withinMs(2000, async () => {
+        await a.revalidate(OWN)
+        await render(a, 'early')
+      })
       await sleep(2010)
       const { seen: after, store } = await request(b, 'k')
       await store('late')
