@@ -22,6 +22,8 @@ test.each([
   [{ maxEntries: 0 }, /maxEntries must be a whole number/],
   [{ load: undefined }, /load must be a function/],
   [{ codec: { encode() {} } }, /codec.decode must be a function/],
+  [{ maxBatchSize: 10 }, /about loadMany, and there is none/],
+  [{ copy: true, freeze: false }, /copy gives each read its own value.*Remove one/],
   [{ freeze: 'no' }, /freeze must be true or false/],
 ])('a resource refuses %o', (options, message) => {
   expect(() => declare(options)).toThrow(message)
@@ -35,6 +37,23 @@ test.each([
   [{ clock: Date.now }, /clock must be an object with a now\(\) method/],
 ])('a cache refuses %o', (options, message) => {
   expect(() => createCache(options as never)).toThrow(message)
+})
+
+const LONG = { maxStaleness: '1m' }
+const one = () => 1
+test.each([
+  [/needs options/, (cache) => cache.resource('row', null)],
+  [/without load or loadMany/, (cache) => cache.memoize('f', one, { ...LONG, load: one })],
+  [/wrap: expected options such as/, (cache) => cache.wrap('k', one, '1m')],
+  [/wrap: expected an object of options, got null/, (cache) => cache.wrap('k', one, null)],
+  [/tags must be an array/, (cache) => cache.wrap('k', one, { ...LONG, tags: 't' })],
+  [/strategy needs a resource/, (cache) => cache.wrap('k', one, { ...LONG, ttl: { strategy: 'learned' } })],
+  [/must return a string/, () => declare({ key: () => ({}) }).get(1)],
+  [/signal must be an AbortSignal/, () => declare({}).get(1, { signal: {} as never })],
+  [/more than the lag of 5s/, () => declare({ lag: '5s' }).get(1, { maxStaleness: '5s' })],
+  [/context.read takes a resource/, () => declare({ load: (key, { read }) => read(key) }).get(1)],
+])('a wrong call is told: %s', async (message, call) => {
+  await expect(async () => await call(createCache())).rejects.toThrow(message)
 })
 
 test('a name can be used once, and an event must exist', () => {

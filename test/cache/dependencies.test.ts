@@ -21,16 +21,19 @@ onEachStore((targetOf, kind) => {
   }
 
   describe.each(Object.keys(DROPS))('%s of the inner value', (drop) => {
-    test.for(['itself', 'a worker'])('by %s passes through an entry with over 1,000 tags', async (by, context) => {
-      const { source, start } = setUp(context, { near: by === 'itself' })
-      const app = start()
-      const wide = app.built('wide', (key) => app.rows.get(key), { tags: () => range(1000).map(String) })
-      const outer = app.built('outer', (key) => wide.get(key))
-      await app.fill('a', wide)
-      expect(await app.fill('a', outer)).toBe(1)
-      await DROPS[drop](by === 'itself' ? app : start(), () => source.change('a'))
-      expect([await outer.get('a'), await wide.get('a')]).toEqual([2, 2])
-    })
+    test.for(['itself', 'a worker'])(
+      'by %s passes through an entry with over 1,000 tags',
+      async (by, context) => {
+        const { source, start } = setUp(context, { near: by === 'itself' })
+        const app = start()
+        const wide = app.built('wide', (key) => app.rows.get(key), { tags: () => range(1000).map(String) })
+        const outer = app.built('outer', (key) => wide.get(key))
+        await app.fill('a', wide)
+        expect(await app.fill('a', outer)).toBe(1)
+        await DROPS[drop](by === 'itself' ? app : start(), () => source.change('a'))
+        expect([await outer.get('a'), await wide.get('a')]).toEqual([2, 2])
+      },
+    )
 
     test.for(['itself', 'a worker'])('by %s drops what was built from it', async (by, context) => {
       const { source, start } = setUp(context, { near: by === 'itself' })
@@ -247,4 +250,60 @@ describe('how long the outer value lasts', () => {
     await clock.advance('1ms')
     expect(await outer.peek('a')).toBeUndefined()
   })
+})
+
+test.for([
+  [10, 'memory'],
+  [1000, 'load'],
+] as const)(
+  'a value outlives an inner entry only if that can name its sources (%i tags)',
+  async ([count, later]) => {
+    const clock = new ManualClock()
+    const cache = createCache({ clock, commitWindow: '0s' })
+    const rows = cache.resource('row', { maxStaleness: '1h', load: (id: string) => id })
+    const tags = () => range(count).map(String)
+    const wide = cache.resource('wide', { maxStaleness: '1m', tags, load: (id: string) => rows.get(id) })
+    const outer = cache.resource('outer', {
+      maxStaleness: '1h',
+      load: (id: string, { read }) => read(wide, id),
+    })
+    await outer.get('a')
+    await clock.advance('30s')
+    expect((await outer.getEntry('a')).source).toBe('memory')
+    await clock.advance('20m')
+    expect((await outer.getEntry('a')).source).toBe(later)
+  },
+)
+
+test('a call with many tags hits only an entry that has them all', async () => {
+  const cache = createCache({ commitWindow: '0s' })
+  let loads = 0
+  const read = (count) =>
+    cache.wrap('k', () => ++loads, { maxStaleness: '1h', tags: range(count).map(String) })
+  expect([await read(10), await read(10), await read(9), await read(11)]).toEqual([1, 1, 1, 2])
+  await cache.invalidateTag('10')
+  expect(await read(10)).toBe(3)
+})
+
+test('the early refreshes of a getMany go in one call, which nobody waits for', async () => {
+  const clock = new ManualClock()
+  const [batches, gate] = [[] as string[][], deferred()]
+  const rows = createCache({ clock, commitWindow: '0s' }).resource('row', {
+    maxStaleness: '100s',
+    jitter: 'off',
+    load: (_: string) => 0,
+    async loadMany(keys) {
+      const round = batches.push([...keys])
+      if (round > 1) await gate.promise
+      else await clock.advance('1s')
+      return new Map(keys.map((key) => [key, round]))
+    },
+  })
+  await rows.getMany(['a', 'b'])
+  await rows.getMany(['a', 'b'])
+  await clock.advance('98999ms')
+  expect(await rows.getMany(['a', 'b'])).toEqual([1, 1])
+  await eventually(() => expect(batches.map(String)).toEqual(['a,b', 'a,b']))
+  gate.resolve()
+  await eventually(async () => expect(await rows.getMany(['a', 'b'])).toEqual([2, 2]))
 })

@@ -107,3 +107,29 @@ test.for(['loses its state', 'is away'])(
     await eventually(check)
   },
 )
+
+test('past 100,000 unconfirmed invalidations, all is dropped in their place', async (context) => {
+  const { source, started, join } = fleetOf(context)
+  const server = await started(startRedis())
+  const { admin } = server.nodes[0]
+  const [app, other] = [join(server), join(server)]
+  await Promise.all([app.fill('a'), app.fill('unchanged')])
+  await admin.acl('SETUSER', 'default', '-eval', '-evalsha')
+  source.change('a')
+  for (const keys of [['a'], range(100_000)])
+    await expect(app.rows.invalidateMany(keys)).rejects.toMatchObject({ code: 'INVALIDATION_FAILED' })
+  await admin.acl('SETUSER', 'default', '+@all')
+  await eventually(async () => expect(await other.rows.get('a')).toBe(2))
+  expect((await other.rows.getEntry('unchanged')).source).toBe('load')
+})
+
+test("under 'report', a write that Redis misses gives its result, and an event", async (context) => {
+  const { source, relay, app, other } = await behindRelay(context, {}, { onInvalidationError: 'report' })
+  const events: unknown[] = []
+  app.cache.on('invalidation-error', (event) => events.push(event))
+  relay.silence()
+  expect(await app.rows.write('a', () => source.change('a'))).toBe(2)
+  expect(events).toMatchObject([{ resource: 'row', error: { code: 'INVALIDATION_FAILED' } }])
+  relay.resume()
+  await eventually(async () => expect(await other.rows.get('a')).toBe(2))
+})

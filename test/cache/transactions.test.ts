@@ -5,7 +5,7 @@ import { redisStore } from 'stalebound/redis'
 import { ManualClock } from 'stalebound/testing'
 import { describe, expect, test } from 'vitest'
 import { DROPS, fleetOf, range } from './fleet.js'
-import { deferred, eventually, versionedSource } from './source.js'
+import { deferred, eventually, versionedSource, withinMs } from './source.js'
 import { onEachStore } from './stores.js'
 
 onEachStore((targetOf, kind) => {
@@ -24,13 +24,28 @@ onEachStore((targetOf, kind) => {
     async (drop, context) => {
       const { source, app, other } = setUp(context, {}, { commitWindow: '400ms' })
       const pages = other.declare('page', { load: (key) => other.rows.get(key), tags: undefined })
-      await DROPS[drop](app, () => 1)
-      expect(await pages.get('a')).toBe(1)
+      await withinMs(400, async () => {
+        await DROPS[drop](app, () => 1)
+        expect(await pages.get('a')).toBe(1)
+      })
       source.change('a')
       await sleep(420)
       expect([await pages.get('a'), await other.rows.get('a'), await app.rows.get('a')]).toEqual([2, 2, 2])
     },
   )
+
+  test('a write that outlasts its transaction invalidates for itself', async (context) => {
+    const { source, app, other } = setUp(context, {}, { commitWindow: '0s' })
+    const gate = deferred()
+    let writing
+    await app.cache.transaction(async () => {
+      writing = app.rows.write('a', () => gate.promise.then(() => source.change('a')))
+    })
+    expect(await other.fill()).toBe(1)
+    gate.resolve()
+    await writing
+    expect([await app.rows.get('a'), await other.rows.get('a')]).toEqual([2, 2])
+  })
 
   test.for(['invalidate', 'invalidateTag', 'clear', 'write'])(
     'a strong key is not cached in the window of %s',

@@ -62,3 +62,8 @@ test('without a list of classes, an instance is refused with its path', () => {
   class Money {}
   expect(() => encodeValue({ lines: [new Money()] })).toThrow('value.lines[0] is an instance of Money')
 })
+
+test('half of a surrogate pair in a Map survives UTF-8', () => {
+  const value = new Map([['\ud83d', 'a\ude00😀']])
+  expect(decodeValue(Buffer.from(encodeValue(value)).toString())).toEqual(value)
+})
