@@ -24,6 +24,11 @@ interface OwnerIndex {
   pruneAtSize: number
 }
 
+/** The record around the data, and the owner's index and the mark that a session may have. */
+const SESSION_BYTES = 640
+
+const bytesOf = (id: unknown, data: string) => SESSION_BYTES + bytesOfRow(id, data)
+
 function maxAgeIn(data: string): number {
   if (!data.startsWith(MAX_AGE_PREFIX)) return Infinity
   return Number(/^[1-9]\d*(?=[,}])/.exec(data.slice(MAX_AGE_PREFIX.length))?.[0] ?? Infinity)
@@ -40,7 +45,7 @@ export class SessionTables {
   readonly owners: LiveTable<OwnerIndex>
 
   constructor(settings: MemorySettings) {
-    this.sessions = new LiveTable<Session>(settings, ({ key, value }) => bytesOfRow(key, value.data))
+    this.sessions = new LiveTable<Session>(settings, ({ key, value }) => bytesOf(key, value.data))
     this.usedIds = new LiveTable(settings)
     // An index expires with its sessions, so their cap bounds it; it must never refuse one of them.
     this.owners = new LiveTable({ ...settings, maxEntries: MAX_TABLE_ENTRIES })
@@ -61,7 +66,7 @@ export class MemorySessions implements SessionRecords {
     const { usedIds } = this.tables
     const now = this.clock.now()
     if (isForeign && usedIds.get(id, now)) return false
-    if (!liveShare.take(bytesOfRow(id, data))) throw heapFull(this.tables.sessions.settings)
+    if (!liveShare.take(bytesOf(id, data))) throw heapFull(this.tables.sessions.settings)
     const session = { data, owner, deadline: now + this.lifetimes.absoluteMs }
     this.keep(id, session, now)
     try {
@@ -87,7 +92,7 @@ export class MemorySessions implements SessionRecords {
     const old = sessions.get(id, now)
     if (old === undefined) return false
     const session = { data, owner: owner ?? old.owner, deadline: old.deadline }
-    const hasRoom = liveShare.take(bytesOfRow(id, data) - bytesOfRow(id, old.data))
+    const hasRoom = liveShare.take(bytesOf(id, data) - bytesOf(id, old.data))
     if (!hasRoom && !mayBeLogout(old, session)) throw heapFull(sessions.settings)
     this.remove(id, now)
     this.keep(id, session, now)
