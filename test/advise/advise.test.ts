@@ -193,6 +193,16 @@ describe.concurrent('the command', () => {
     })
   })
 
+  test("ends a policy's text with a row for each resource", async () => {
+    const rows = (await command('examples/policy.yaml')).stdout.trimEnd().split('\n').slice(-4)
+    expect(rows).toEqual([
+      expect.stringMatching(/category +1h +bounded/),
+      expect.stringMatching(/product +55s +bounded/),
+      expect.stringMatching(/exchange-rate .* bounded/),
+      expect.stringMatching(/stock +2s.* strong .*yes/),
+    ])
+  })
+
   test('refuses a flag that the file would overrule', async () => {
     expect(await command('examples/policy.yaml --lag 1s')).toMatchObject({
       status: 2,

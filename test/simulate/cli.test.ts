@@ -129,3 +129,12 @@ test('the page works offline, shows the figures of the JSON, and its options can
   const resource = createCache().resource('pasted', { ...pasted, load: (id) => id })
   expect(await resource.get(7)).toBe(7)
 })
+
+test.each([
+  ['is a folder', [folder]],
+  ['--keep-for has no effect unless --policy includes follow', ['-', '--policy', 'heat', '--keep-for', '1h']],
+])('says "%s"', async (message, args) => {
+  const { status, stdout, stderr } = await simulate([...args, '--max-staleness', '10s'], READS)
+  expect({ isOk: status === 0, stdout }).toEqual({ isOk: false, stdout: '' })
+  expect(stderr).toContain(message)
+})
