@@ -1,4 +1,4 @@
-import { type Cache, KeyError, type Resource } from '../../index.js'
+import { type Cache, type ColumnValue, type Follow, KeyError, type Resource } from '../../index.js'
 import { ArgumentData } from './arguments.js'
 import type { Declaration } from './declarations.js'
 
@@ -25,7 +25,16 @@ export class Method {
     readonly name: string,
     readonly declaration: Declaration,
   ) {
-    const { name: _name, scope: _scope, key: _key, tags, ttl, sizeOf, ...options } = declaration.options
+    const {
+      name: _name,
+      scope: _scope,
+      key: _key,
+      tags,
+      ttl,
+      sizeOf,
+      follows,
+      ...options
+    } = declaration.options
     this.data = new ArgumentData(name)
     this.copies = options.copy ?? options.freeze !== false
     this.resource = (cache as Cache<true>).resource(name, {
@@ -36,6 +45,7 @@ export class Method {
         ttl: typeof ttl === 'function' ? (value: unknown, { args }: Call) => ttl(value, args) : ttl,
       }),
       ...(tags && { tags: ({ args, self }: Call, value: unknown) => tags(args, value, self) }),
+      ...(follows && { follows: [follows].flat().map((follow) => this.followByCall(follow)) }),
       ...(sizeOf && { sizeOf: (value: unknown, { args }: Call) => sizeOf(value, args) }),
     })
   }
@@ -53,6 +63,19 @@ export class Method {
     call.self = self
     call.args = args
     return call
+  }
+
+  /** The column's value comes from the arguments, whatever `key` and `scope` make of them. */
+  private followByCall(follow: Follow<unknown[], unknown>): Follow<Call, unknown> {
+    const { table, column, pick } = follow
+    if (column === undefined) return follow
+    const loneArgument = (args: unknown[]) => {
+      if (args.length === 1) return args[0] as ColumnValue
+      throw new KeyError(
+        `${this.name}: give feed.rows('${table}', '${column}') a third argument that picks the column's value from the arguments.`,
+      )
+    }
+    return { ...follow, pick: ({ args }, value) => (pick ?? loneArgument)(args, value) }
   }
 
   private async load(call: Call): Promise<unknown> {

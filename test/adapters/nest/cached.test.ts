@@ -5,6 +5,7 @@ import { Test } from '@nestjs/testing'
 import { Cached, StaleboundModule, StaleboundService } from 'stalebound/nest'
 import { ManualClock } from 'stalebound/testing'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { fakeDatabase } from '../../follow/database.js'
 import { checkpoint, listen, STORE_KINDS, uniqueName, useStores, visitor } from '../support.js'
 import { HOUR, named, startApp } from './support.js'
 
@@ -52,6 +53,23 @@ describe.each(STORE_KINDS)('on %s', (kind) => {
     expect(await service.find()).toBe(7)
     expect(Object.keys(cache.stats())).toEqual(['Service.find'])
   })
+
+  test.for([undefined, ([id]) => id])(
+    'a method follows the rows of its argument, in any scope',
+    async (pick) => {
+      const db = fakeDatabase()
+      const { feed } = db.connect()
+      const options = { follows: feed.rows('products', 'id', pick), scope: () => 'acme' }
+      const { service } = await provide(serviceOf((id) => db.read('products', id), options))
+      await feed.sync()
+      expect([await service.find(1), await service.find(2)]).toEqual([1, 1])
+      db.change('products', 1)
+      db.changeUnseen('products', 2)
+      await feed.sync()
+      expect([await service.find(1), await service.find(2)]).toEqual([2, 1])
+      if (!pick) await expect(service.find(1, 2)).rejects.toThrow(/third argument/)
+    },
+  )
 
   test('an invalidation beats a call that is running', async () => {
     const { pass, reached, open } = checkpoint()
