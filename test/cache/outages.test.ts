@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { startRelay } from '../support/relay.js'
-import { startCluster, startRedis } from '../support/servers.js'
+import { startCluster, startRedis, until } from '../support/servers.js'
 import { fleetOf, range } from './fleet.js'
 import { eventually } from './source.js'
 
@@ -132,4 +132,23 @@ test("under 'report', a write that Redis misses gives its result, and an event",
   expect(events).toMatchObject([{ resource: 'row', error: { code: 'INVALIDATION_FAILED' } }])
   relay.resume()
   await eventually(async () => expect(await other.rows.get('a')).toBe(2))
+})
+
+test('a read that joins a load from an outage goes back to Redis, so that a hot key does not stay away', async (context) => {
+  const { started, join, source } = fleetOf(context)
+  const server = await started(startRedis())
+  const relay = await started(startRelay(server.port))
+  const [cutOff, other] = [join(relay, {}, { timeout: '300ms' }), join(server)]
+  await cutOff.fill('b')
+  relay.silence()
+  const load = source.hold()
+  const first = cutOff.rows.get('a')
+  await load.started
+  relay.resume()
+  await other.fill()
+  await until('Redis is back', async () => (await cutOff.rows.peek('a')) !== undefined)
+  const latecomer = cutOff.rows.getEntry('a')
+  load.release()
+  await first
+  expect(await latecomer).toMatchObject({ source: 'redis' })
 })

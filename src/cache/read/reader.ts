@@ -191,7 +191,8 @@ export class Reader {
     if (settings.hasTagsByCall) leader.addTags(settings.tags?.(request.arg, undefined))
     const outcome = await flight.join()
     if (phase.name === 'claiming' && leader.isMiss) answers.noteMiss(request)
-    request.isCutOff ||= leader.isCutOff
+    // Only those who waited for the backend with it, or a hot key's loads would hand an outage on for ever.
+    if (phase.name !== 'loading') request.isCutOff ||= leader.isCutOff
     if (outcome?.kind === 'failed') return answers.fallBack(request, outcome.error)
     if (outcome && (!settings.hasTagsByCall || this.lookup.hasTagsFor(request, outcome.snapshot))) {
       const { snapshot, loadOrder, isConfirmed } = outcome
