@@ -113,8 +113,8 @@ export const BREAKS: readonly Break[] = [
     rule: 'memory',
     fault: 'flood',
     file: 'src/cache/local/heap-share.ts',
-    find: 'SHARE_OF_HEAP = 0.25',
-    replace: 'SHARE_OF_HEAP = 1',
+    find: 'heapLimitBytes / 4',
+    replace: 'heapLimitBytes',
   },
   {
     name: 'Limit of tag marks',
