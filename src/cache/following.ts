@@ -139,9 +139,9 @@ export class Following {
   }
 
   /** Lets a proof move the snapshot's age on, as far as `provableTo`. */
-  attach(snapshot: Snapshot, key: TableKey, provableTo: number): FollowedValue {
+  attach(snapshot: Snapshot, key: TableKey, provableTo: number, route = this.routeOf(key)): FollowedValue {
     const { budgetMs, graceMs } = this.settings
-    const followed = new FollowedValue(this.routeOf(key), provableTo)
+    const followed = new FollowedValue(route, provableTo)
     const lastUse = Math.min(provableTo + budgetMs, snapshot.boundUntil) + graceMs
     snapshot.usefulUntil = Math.max(snapshot.usefulUntil, Math.min(lastUse, snapshot.endsAt))
     snapshot.followed = followed
@@ -157,6 +157,7 @@ export class Following {
       snapshot,
       key,
       Math.min(provableTo, since + inheritedMs + keepForMs - budgetMs),
+      route,
     )
     followed.leaseId = id
     route.prove(snapshot, followed, page)
@@ -184,7 +185,9 @@ export class Following {
 
   private routeOf(key: TableKey): Route {
     const { usual } = this
-    if (!usual.isByKey || (!isStructured(key) && this.spell(String(key)) === String(key))) return usual
+    // A key is a number only if it is the plainest spelling of one.
+    if (!usual.isByKey || typeof key === 'number') return usual
+    if (!isStructured(key) && this.spell(key) === key) return usual
     this.misspelt ??= new Route(this.settings, this.follower, false, this.review)
     this.misspelt.isDisproved = usual.isDisproved
     return this.misspelt

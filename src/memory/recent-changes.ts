@@ -18,7 +18,7 @@ export class RecentChanges {
 
   record(name: TableKey, when: number, now = this.clock.now()): void {
     this.latest = Math.max(this.latest, when)
-    if (!this.changes.set(name, when, now, now + this.keepMs)) this.recordAll(this.latest)
+    if (!this.changes.prolong(name, when, now, now + this.keepMs)) this.recordAll(this.latest)
   }
 
   forget(name: TableKey): void {

@@ -7,7 +7,7 @@ export type { TableKey }
 /** What a table needs of its rows. It owns `position`, and lowers `uses`. */
 export interface Row {
   readonly key: TableKey
-  /** May be Infinity. To change it, `add` a new row. */
+  /** May be Infinity. To bring it forward, `add` a new row. */
   readonly expiresAt: number
   /** Set it to `USED` at each use. Eviction passes over the row that many times. */
   uses: number

@@ -18,6 +18,14 @@ interface Expected {
   next: Expected | undefined
 }
 
+const lengthOf = (word: string) => word.length
+
+function frame(words: readonly string[], bytesOf: (word: string) => number): string {
+  let text = `*${words.length}\r\n`
+  for (const word of words) text += `$${bytesOf(word)}\r\n${word}\r\n`
+  return text
+}
+
 /** One socket that speaks RESP2. It never reconnects, never resends, and does not keep the process alive. */
 export class Connection {
   /** Called when bytes arrive, or when the server takes more of the oldest unanswered command. */
@@ -60,9 +68,10 @@ export class Connection {
       onReply(this.closedBy)
       return
     }
-    let text = `*${words.length}\r\n`
-    for (const word of words) text += `$${Buffer.byteLength(word, this.encoding)}\r\n${word}\r\n`
-    this.unsent += text
+    // Most commands are ASCII, which one call shows. Measuring each word takes twice as long.
+    const text = frame(words, lengthOf)
+    const isExact = this.encoding === 'latin1' || Buffer.byteLength(text) === text.length
+    this.unsent += isExact ? text : frame(words, Buffer.byteLength)
     this.unsentCount++
     const expected = { onReply, next: undefined }
     if (this.newest === undefined) this.oldest = expected

@@ -123,6 +123,14 @@ function parseExtras(json: string): Extras | undefined {
   }
 }
 
+/** Values that have the same tags, or follow the same plan, often come in a row. */
+let last = { json: '', extras: NO_EXTRAS as Extras | undefined }
+
+function extrasOf(json: string): Extras | undefined {
+  if (json !== last.json) last = { json, extras: parseExtras(json) }
+  return last.extras
+}
+
 function formatExtras({ tags, note, inheritedMs, isStale, since, boundUntil, endsAt, proof }: Offer): string {
   if (!tags && !note && !inheritedMs && !isStale && boundUntil === Infinity && endsAt === Infinity) return ''
   const after = (time: number) => (time === Infinity ? undefined : Math.floor(time - since))
@@ -166,7 +174,7 @@ export class StoredValue {
     this.leadMs = fields.number()
     this.windowMs = fields.number()
     const extras = fields.text('\n')
-    this.extras = fields.isMalformed ? undefined : extras === '' ? NO_EXTRAS : parseExtras(extras)
+    this.extras = fields.isMalformed ? undefined : extras === '' ? NO_EXTRAS : extrasOf(extras)
     this.text = stored.slice(fields.at)
   }
 }
