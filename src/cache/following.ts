@@ -185,9 +185,7 @@ export class Following {
 
   private routeOf(key: TableKey): Route {
     const { usual } = this
-    // A key is a number only if it is the plainest spelling of one.
-    if (!usual.isByKey || typeof key === 'number') return usual
-    if (!isStructured(key) && this.spell(key) === key) return usual
+    if (!usual.isByKey || (!isStructured(key) && this.spell(String(key)) === String(key))) return usual
     this.misspelt ??= new Route(this.settings, this.follower, false, this.review)
     this.misspelt.isDisproved = usual.isDisproved
     return this.misspelt

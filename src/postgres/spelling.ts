@@ -1,5 +1,6 @@
 const UUID = /^\{?(?:[\da-f]{4}-?){8}\}?$/
 const INTEGER = /^([+-]?)(\d+|0x[\da-f]+|0o[0-7]+|0b[01]+)$/
+const PLAIN_INTEGER = /^[1-9]\d{0,17}$/
 const TRUE = /^(?:t|tr|tru|true|y|ye|yes|on)$/
 const FALSE = /^(?:f|fa|fal|fals|false|n|no|of|off)$/
 const BIGINT_LIMIT = 2n ** 63n
@@ -17,6 +18,7 @@ function asInteger(text: string): string | undefined {
  * not known here, so a text that fits two types joins the spellings of both.
  */
 export function spell(value: string): string {
+  if (PLAIN_INTEGER.test(value)) return value
   const text = value.trim().toLowerCase()
   if (UUID.test(text)) {
     const digits = text.replace(/[{}-]/g, '')
