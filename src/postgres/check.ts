@@ -2,7 +2,7 @@
 import type { FeedTarget } from '../follow/feed.js'
 import type { Database } from './clients.js'
 import { quoteIfNeeded } from './names.js'
-import { Poller } from './poller.js'
+import { Statements } from './statements.js'
 
 export interface Coverage {
   /** Why nothing at all is covered. */
@@ -23,9 +23,10 @@ const TRIGGERS = `array(
     join pg_catalog.pg_namespace n on n.oid = relnamespace
   where not is_inherited order by nspname, relname, function_name)`
 
-async function installedTargets(poller: Poller): Promise<FeedTarget[]> {
-  if ((await poller.poll([], undefined)).problem) return []
-  const { result } = await poller.select<[schema: string, table: string, hexArguments: string][]>(TRIGGERS)
+async function installedTargets(statements: Statements): Promise<FeedTarget[]> {
+  if ((await statements.poll([], undefined)).problem) return []
+  const { result } =
+    await statements.select<[schema: string, table: string, hexArguments: string][]>(TRIGGERS)
   return result.map(([schema, table, hexArguments]) => {
     const [, column] = Buffer.from(hexArguments, 'hex').toString().split('\0')
     return {
@@ -37,9 +38,9 @@ async function installedTargets(poller: Poller): Promise<FeedTarget[]> {
 
 /** Without targets, it checks each table that has a trigger. */
 export async function checkCoverage(database: Database, given: readonly FeedTarget[]): Promise<Coverage> {
-  const poller = new Poller(database)
-  const targets = given.length > 0 ? given : await installedTargets(poller)
-  const answer = await poller.poll(targets, undefined)
+  const statements = new Statements(database)
+  const targets = given.length > 0 ? given : await installedTargets(statements)
+  const answer = await statements.poll(targets, undefined)
   return {
     problem: answer.problem ?? (targets.length === 0 ? NO_TRIGGERS : null),
     tables: targets.map(({ table, column = null }, i) => {

@@ -1,9 +1,9 @@
 import { digest } from '../values/digest.js'
-import type { Snapshot } from './snapshot.js'
+import type { PgSnapshot } from './snapshot.js'
 
 /** What a poll saw: the transactions that had ended, and a seal for each target that was covered. */
 export interface Cursor {
-  readonly snapshot: Snapshot
+  readonly snapshot: PgSnapshot
   readonly seals: readonly string[]
 }
 

@@ -1,10 +1,10 @@
 // Turns the reply to a poll into what the cache is told.
 import type { FeedChange, FeedGap, FeedReport, FeedTarget } from '../follow/feed.js'
 import { type Cursor, cursorText, sealOf } from './cursor.js'
-import type { Answer } from './poller.js'
-import { isAhead, parseSnapshot, type Snapshot } from './snapshot.js'
+import { isAhead, type PgSnapshot, parseSnapshot } from './snapshot.js'
 import { spell } from './spelling.js'
 import type { LogStatus, TargetStatus } from './sql/poll.js'
+import type { Answer } from './statements.js'
 
 const RESETS = {
   foreign: 'The cursor is not from this run of this database.',
@@ -15,7 +15,7 @@ const RESETS = {
 }
 
 /** Why the change table may lack a commit between the two snapshots, if it may. */
-function findLoss(since: Snapshot | undefined, now: Snapshot, log: LogStatus | null): string | undefined {
+function findLoss(since: PgSnapshot | undefined, now: PgSnapshot, log: LogStatus | null): string | undefined {
   if (since === undefined || log === null || isAhead(since, now)) return RESETS.foreign
   if (log.isFull || isAhead(now, since, Number(log.unloggedBelow))) return RESETS.full
   return isAhead(parseSnapshot(log.pruned), since) ? RESETS.pruned : undefined

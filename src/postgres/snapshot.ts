@@ -1,22 +1,22 @@
 /** Which transactions had ended at one moment: all those below `next`, except the `running`, which are in order. */
-export interface Snapshot {
+export interface PgSnapshot {
   readonly next: number
   readonly running: readonly number[]
 }
 
 /** Reads a `pg_snapshot`. Its ids would need 285 years at a million transactions a second to pass 2^53. */
-export function parseSnapshot(text: string): Snapshot {
+export function parseSnapshot(text: string): PgSnapshot {
   const [, next, running] = text.split(':')
   return { next: Number(next), running: running ? running.split(',').map(Number) : [] }
 }
 
-export function snapshotText({ next, running }: Snapshot): string {
+export function snapshotText({ next, running }: PgSnapshot): string {
   return `${running[0] ?? next}:${next}:${running.join(',')}`
 }
 
-const hasEnded = (id: number, { next, running }: Snapshot) => id < next && !running.includes(id)
+const hasEnded = (id: number, { next, running }: PgSnapshot) => id < next && !running.includes(id)
 
 /** Whether a transaction below `limit` has ended in `snapshot`, and had not in `other`. */
-export function isAhead(snapshot: Snapshot, other: Snapshot, limit = snapshot.next): boolean {
+export function isAhead(snapshot: PgSnapshot, other: PgSnapshot, limit = snapshot.next): boolean {
   return other.next < limit || other.running.some((id) => id < limit && hasEnded(id, snapshot))
 }

@@ -14,7 +14,7 @@ export interface Sending {
 }
 
 /** What following a partition takes. */
-export interface Followed {
+export interface Announcer {
   /** Reads the head, and has it pass through `observe`. */
   readHead(): Promise<Head>
   /** The newest announcements first. */
@@ -51,7 +51,7 @@ export class Coherence {
 
   constructor(
     private readonly clock: Clock,
-    private readonly partition: Followed,
+    private readonly partition: Announcer,
   ) {}
 
   sending(): Sending {

@@ -1,7 +1,7 @@
 import { Batcher } from '../../redis/batcher.js'
 import type { RedisLink, Server } from '../../redis/link.js'
 import type { BackendHost, Page, Soon } from '../backend.js'
-import { Coherence, type Followed } from './coherence.js'
+import { type Announcer, Coherence } from './coherence.js'
 import { CACHE_SCRIPT } from './lua/script.js'
 import { Marks } from './marks.js'
 import {
@@ -74,7 +74,7 @@ export interface Connection {
 }
 
 /** The keys of a namespace that share one hash tag. A single server has one partition, and a Cluster several. */
-export class Partition implements Followed {
+export class Partition implements Announcer {
   readonly keys: ReturnType<typeof partitionKeys>
   readonly clock = new ServerClock()
   readonly coherence: Coherence | undefined

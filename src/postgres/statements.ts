@@ -3,7 +3,7 @@ import type { FeedTarget } from '../follow/feed.js'
 import { digest } from '../values/digest.js'
 import type { Database } from './clients.js'
 import { catalogName } from './names.js'
-import { type Snapshot, snapshotText } from './snapshot.js'
+import { type PgSnapshot, snapshotText } from './snapshot.js'
 import { literal } from './sql/literal.js'
 import { IS_INSTALLED } from './sql/migration.js'
 import { FORMAT, type PollReply } from './sql/poll.js'
@@ -24,13 +24,13 @@ export type Answer = { readonly source: string } & (
   | { readonly reply?: undefined; readonly problem: string }
 )
 
-export class Poller {
+export class Statements {
   /** While it is false, a poll first asks whether it can work, so that the server's log does not fill with errors. */
   private isReady = false
 
   constructor(private readonly database: Database) {}
 
-  async poll(targets: readonly FeedTarget[], since: Snapshot | undefined): Promise<Answer> {
+  async poll(targets: readonly FeedTarget[], since: PgSnapshot | undefined): Promise<Answer> {
     const wasReady = this.isReady
     if (!wasReady) {
       const { source, result: problem } = await this.select<string | null>(
