@@ -5,6 +5,8 @@ import { describe, expect, test } from 'vitest'
 import { startSteppingEndpoint } from '../support/endpoints.js'
 import { startRedis } from '../support/servers.js'
 import { fleetOf } from './fleet.js'
+import { startAddress } from './losses.js'
+import { deferred } from './source.js'
 
 async function setUp(context, options = {}) {
   const fleet = fleetOf(context)
@@ -25,6 +27,34 @@ describe.concurrent("after the server's clock steps back", () => {
     if (which === 'is new') await reader.rows.get('a')
     await sleep(3005)
     expect(await reader.rows.get('a')).toBe(2)
+  })
+
+  test('a value that was read before the step is not dated by a later reply that arrives with it', async (context) => {
+    const { server, started, join } = await setUp(context)
+    let held: string | undefined
+    const [isHeld, watched] = [deferred(), { value: '' }]
+    const holdUntilTheNext = () => (reply: string) => {
+      if (watched.value && reply.includes(watched.value)) {
+        held = reply
+        isHeld.resolve()
+        return ''
+      }
+      if (held === undefined || !reply.includes('sb2')) return reply
+      const both = held + reply
+      held = undefined
+      return both
+    }
+    const reader = join(await started(startAddress(server.port, holdUntilTheNext)))
+    await reader.rows.set('a', 'the value')
+    await sleep(200)
+    await reader.rows.invalidate('b')
+    watched.value = 'the value'
+    const peeking = reader.rows.peek('a')
+    await isHeld.promise
+    watched.value = ''
+    await server.stepBack(150)
+    await reader.rows.invalidate('b')
+    expect((await peeking)?.ageMs ?? Infinity).toBeGreaterThanOrEqual(200)
   })
 
   test('a set that was dated by the old clock keeps the bound', async (context) => {

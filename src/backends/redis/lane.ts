@@ -138,8 +138,9 @@ export class Lane {
     const { id, epoch, extras } = value
     const keepsEarlierServers = this.host.afterFailover === 'keep' && !this.facts.isStrong
     const oldestValid = Math.max(about.clearedAt, keepsEarlierServers ? 0 : this.partition.serverSince)
-    if (epoch !== head.epoch || epoch !== about.head.epoch || id <= oldestValid)
-      return { kind: 'missing', id }
+    // A later reply may have been taken in first. If that began an epoch, the value cannot be dated by its clock.
+    const isOfThisEpoch = epoch === head.epoch && epoch === about.head.epoch && epoch === this.partition.epoch
+    if (!isOfThisEpoch || id <= oldestValid) return { kind: 'missing', id }
     if (extras === undefined) {
       // The claim that follows reports what is foreign from its start.
       if (!value.isForeign) this.facts.foundBadEntry(key)
