@@ -6,7 +6,7 @@ import { startSteppingEndpoint } from '../support/endpoints.js'
 import { startRedis } from '../support/servers.js'
 import { fleetOf } from './fleet.js'
 import { startAddress } from './losses.js'
-import { deferred } from './source.js'
+import { eventually } from './source.js'
 
 async function setUp(context, options = {}) {
   const fleet = fleetOf(context)
@@ -31,30 +31,23 @@ describe.concurrent("after the server's clock steps back", () => {
 
   test('a value that was read before the step is not dated by a later reply that arrives with it', async (context) => {
     const { server, started, join } = await setUp(context)
-    let held: string | undefined
-    const [isHeld, watched] = [deferred(), { value: '' }]
-    const holdUntilTheNext = () => (reply: string) => {
-      if (watched.value && reply.includes(watched.value)) {
-        held = reply
-        isHeld.resolve()
-        return ''
-      }
-      if (held === undefined || !reply.includes('sb2')) return reply
-      const both = held + reply
-      held = undefined
-      return both
-    }
-    const reader = join(await started(startAddress(server.port, holdUntilTheNext)))
+    const held: string[] = []
+    let isHolding = false
+    const holding = () => (reply: string) =>
+      isHolding ? held.push(reply) && '' : held.splice(0).join('') + reply
+    const reader = join(await started(startAddress(server.port, holding)))
     await reader.rows.set('a', 'the value')
-    await sleep(200)
-    await reader.rows.invalidate('b')
-    watched.value = 'the value'
+    const setBy = performance.now()
+    isHolding = true
     const peeking = reader.rows.peek('a')
-    await isHeld.promise
-    watched.value = ''
-    await server.stepBack(150)
-    await reader.rows.invalidate('b')
-    expect((await peeking)?.ageMs ?? Infinity).toBeGreaterThanOrEqual(200)
+    await eventually(() => expect(held.join()).toContain('the value'))
+    await server.stepBack(400)
+    const invalidating = reader.rows.invalidate('b')
+    await sleep(450)
+    const ageMs = performance.now() - setBy
+    isHolding = false
+    await Promise.all([invalidating, reader.rows.invalidate('c')])
+    expect((await peeking)?.ageMs ?? Infinity).toBeGreaterThanOrEqual(ageMs - 2)
   })
 
   test('a set that was dated by the old clock keeps the bound', async (context) => {
