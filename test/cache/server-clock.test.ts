@@ -98,6 +98,18 @@ test("after the server's clock steps forward, a reader that has not seen it take
   expect(await reader.rows.getEntry('a')).toMatchObject({ source: 'redis' })
 })
 
+test('a step forward that no instance sees makes no value look younger', async (context) => {
+  const { server, first, join } = await setUp(context)
+  await first.fill('b')
+  await server.stepBack(-200)
+  const writer = join(server)
+  await writer.rows.get('a').then(writer.idle)
+  const loadedBy = performance.now()
+  await sleep(250)
+  const ageMs = performance.now() - loadedBy
+  expect((await first.rows.peek('a'))?.ageMs ?? Infinity).toBeGreaterThanOrEqual(ageMs - 2)
+})
+
 test("fencing tokens rise though the server's clock steps back after the last lock has run out", async (context) => {
   const { server } = await setUp(context)
   const store = redisStore(server.url, { timeout: '30s' })

@@ -128,9 +128,9 @@ export class Lane {
   /** Whether the script's last reply is recent enough to judge these values by. */
   private explains(about: Reply, head: Head, values: (StoredValue | undefined)[]): boolean {
     if (about.head.epoch !== head.epoch || about.head.lastClear < head.lastClear) return false
-    // A value from the future means that the server's clock has stepped.
-    const { latest } = this.partition.clock
-    return !values.some((value) => value && timeOf(value.id) > latest)
+    // The server's clock may have stepped forward since it was read, and a later value would then look younger.
+    const { datesUntil } = this.partition.clock
+    return !values.some((value) => value && timeOf(value.id) > datesUntil)
   }
 
   private judge(key: TableKey, value: StoredValue, reading: Reading): Peek | Promise<Peek> {

@@ -32,6 +32,11 @@ export class ServerClock {
     return this.reading + this.ageMs + 2
   }
 
+  /** What was stored after this time of the server's needs a newer reading. */
+  get datesUntil(): number {
+    return Math.min(this.latest, this.reading + CLOCK_TOLERANCE_MS)
+  }
+
   /** The server's time is no earlier than this, unless its clock has stepped back. */
   get earliest(): number {
     return this.epoch === '' ? 0 : Math.floor(this.lowest + (steadyNow() - this.lowestAt) * (1 - DRIFT))
