@@ -205,6 +205,7 @@ export class Engine {
       lookup,
       reader,
       nesting,
+      following,
       verifier,
       meter,
       checkOpen,

@@ -11,9 +11,6 @@ import type { Meter } from './meter.js'
 import type { Settings } from './settings/resource.js'
 import type { Followed, Snapshot } from './snapshot.js'
 
-/** A hit looks for a newer proof this often at least, and so keeps the feed awake. */
-const REVIEW_MS = 100
-
 /** One plan of a resource, and what its entries do with the proof. */
 class Route implements Subscription {
   readonly plan: Plan
@@ -70,14 +67,9 @@ class FollowedValue implements Followed {
     return this.route.plan.id
   }
 
-  noteHit(now: number): boolean {
-    return this.route.follower.noteRead(this.route, now)
-  }
-
-  catchUp(snapshot: Snapshot, trust: Trust, now: number): number {
+  catchUp(snapshot: Snapshot, trust: Trust): void {
     const { route } = this
     route.prove(snapshot, this, route.follower.pageFor(trust))
-    return now + REVIEW_MS
   }
 }
 
@@ -111,10 +103,18 @@ export class Following {
     return this.follower.overdueMs
   }
 
+  /** Notes a hit. Gives false after a pause, when the read should wait for a poll. */
+  noteHit(now: number): boolean {
+    return this.follower.noteRead(this.usual, now)
+  }
+
   /** Notes a read. After a pause, gives a promise of the next poll. */
-  wake(key: TableKey, now: number): Promise<void> | undefined {
+  wake(key: TableKey, now: number): Promise<unknown> | undefined {
     const route = this.routeOf(key)
-    return this.follower.noteRead(route, now) ? undefined : this.follower.wake(route)
+    const { follower, usual } = this
+    if (follower.noteRead(route, now) && follower.noteRead(usual, now)) return undefined
+    // Hits go by the usual route, whatever their key.
+    return route === usual ? follower.wake(usual) : Promise.all([follower.wake(route), follower.wake(usual)])
   }
 
   /** Whether a value with these tags would be dropped by the feed. One from before `follows` would not. */

@@ -14,10 +14,8 @@ export interface Followed {
   readonly provableTo: number
   /** That of the lease that it was loaded under, once the backend has confirmed it. */
   leaseId: number
-  /** Gives false after a pause, when the read should wait for a poll. */
-  noteHit(now: number): boolean
-  /** For a local copy that has not been invalidated: applies the newest proof. Gives when to do so again. */
-  catchUp(snapshot: Snapshot, trust: Trust, now: number): number
+  /** For a local copy that has not been invalidated: applies the newest proof. */
+  catchUp(snapshot: Snapshot, trust: Trust): void
 }
 
 /** A value as one load saw it. Times are on the cache's clock. */

@@ -93,10 +93,10 @@ export class Copies {
     return snapshot
   }
 
-  /** Whether a feed's proof has made a copy fresh again. */
+  /** Applies a feed's newest proof, if the copy follows one. Gives whether that leaves it fresh. */
   extend(copy: Copy, now: number): boolean {
     const { snapshot } = copy
-    if (!snapshot?.followed?.noteHit(now) || !this.use(copy, now)) return false
+    if (snapshot?.followed === undefined || !this.use(copy, now)) return false
     review(copy, snapshot, now)
     return now < copy.freshUntil
   }
@@ -119,7 +119,7 @@ export class Copies {
       key,
       value,
       Math.floor(since),
-      snapshot.followed ? Math.floor(since) : freshUntil(snapshot, now),
+      freshUntil(snapshot, now),
       Math.floor(usefulUntil),
       Math.ceil(bytes),
       trust,
@@ -180,9 +180,9 @@ function overheadOf(key: TableKey, snapshot: Snapshot | undefined): number {
 
 /** The copy must be known not to have been invalidated. */
 function review(copy: Copy, snapshot: Snapshot, now: number): void {
-  const reviewAt = snapshot.followed?.catchUp(snapshot, copy.trust, now) ?? Infinity
+  snapshot.followed?.catchUp(snapshot, copy.trust)
   copy.since = Math.floor(snapshot.since)
-  copy.freshUntil = Math.min(freshUntil(snapshot, now), Math.floor(reviewAt))
+  copy.freshUntil = freshUntil(snapshot, now)
 }
 
 /** A strategy may change its mind about the TTL, so it is asked again from time to time. */

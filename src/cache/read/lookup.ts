@@ -35,7 +35,7 @@ export class Lookup {
   ) {}
 
   /** After a pause, a feed is polled first. A transaction does not wait, since it may hold the only connection. */
-  wake({ key, startedAt, transaction }: Request): Promise<void> | undefined {
+  wake({ key, startedAt, transaction }: Request): Promise<unknown> | undefined {
     const waking = this.following?.wake(key, startedAt)
     return transaction ? undefined : waking
   }

@@ -4,6 +4,7 @@ import type { TableKey } from '../../memory/table.js'
 import { checkChoice, checkOptionNames } from '../../options.js'
 import type { Clock } from '../../time/clock.js'
 import { formatDuration, parseLifetime } from '../../time/duration.js'
+import type { Following } from '../following.js'
 import { keyOf } from '../keys.js'
 import type { Copies, Copy } from '../local/copies.js'
 import type { Meter } from '../meter.js'
@@ -33,6 +34,7 @@ export class Reads {
     private readonly lookup: Lookup,
     private readonly reader: Reader,
     private readonly nesting: Nesting,
+    private readonly following: Following | undefined,
     private readonly verifier: Verifier | undefined,
     private readonly meter: Meter,
     private readonly checkOpen: () => void,
@@ -59,6 +61,8 @@ export class Reads {
     const now = this.clock.now()
     const scope = scopes.current()
     if (copy !== undefined && scope === undefined && this.hits(copy, arg, terms, now, undefined)) {
+      // A hit looks for a newer proof only when it needs one, and an entry should tell the newest.
+      this.copies.extend(copy, now)
       return this.entry(this.valueOf(copy), copy.since, copy.snapshot, terms, 'memory', false, now)
     }
     const request = this.request(arg, key, terms, now, scope)
@@ -161,6 +165,7 @@ export class Reads {
 
   /** Whether the copy can be served with nothing more to decide. If so, the hit is counted. */
   private hits(copy: Copy, arg: unknown, terms: Terms, now: number, batch: LoadBatch | undefined): boolean {
+    if (this.following?.noteHit(now) === false) return false
     if (now >= copy.freshUntil && !this.copies.extend(copy, now)) return false
     const ageMs = now - copy.since
     if (ageMs >= terms.budgetMs || !this.copies.use(copy, now)) return false
