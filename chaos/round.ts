@@ -19,6 +19,9 @@ const ROLES = [
   { hasNearCopies: false, readsPerSecond: 1000 },
 ]
 
+/** Over all rounds, since the checker knows a call by its process's name. */
+let processCount = 0
+
 /** The kind of server under each, which is Redis unless the name says Valkey. Those named for PostgreSQL add a database, and resources that follow it. */
 export const TOPOLOGIES = {
   single: 'single',
@@ -59,7 +62,6 @@ export class Round {
   private readonly applications: Application[] = []
   private readonly processDice: Dice
   private readonly nextClient: () => ClientName
-  private processes = 0
 
   private constructor(
     private readonly run: Run,
@@ -74,6 +76,7 @@ export class Round {
   }
 
   static async play(run: Run, topology: Topology, seconds: number): Promise<void> {
+    run.checker.beginRound()
     const clock = await ServerClock.create()
     const round = new Round(run, await startServers(topology, clock), clock)
     const checking = setInterval(() => round.merge.drain(round.now()), CHECK_EVERY_MS)
@@ -95,7 +98,7 @@ export class Round {
   nextProcess() {
     const client = this.nextClient()
     this.run.onProcess(client)
-    const by = `${this.server.kind}-${++this.processes}-${client}`
+    const by = `${this.server.kind}-${++processCount}-${client}`
     const seed = this.processDice.between(0, 2 ** 31)
     return { by, client, seed, release: this.processes, originSeconds: this.run.originSeconds }
   }

@@ -47,6 +47,11 @@ export class Checker {
     this.following = new FollowingRules(this.verdicts)
   }
 
+  /** A round has new servers, whose fencing tokens owe nothing to the last one's. */
+  beginRound(): void {
+    this.exclusion.forgetHolds()
+  }
+
   observe(event: HistoryEvent): void {
     this.operations += operationsIn(event)
     switch (event.kind) {

@@ -12,7 +12,7 @@ const LOCK_MEMORY = 5000 * MS
 export class ExclusionRules {
   private readonly loads = new Recent<SharedLoad>()
   private readonly allowed = new Recent<Consume>()
-  private readonly holds = new Recent<Hold>()
+  private holds = new Recent<Hold>()
 
   constructor(private readonly verdicts: Verdicts) {}
 
@@ -48,6 +48,10 @@ export class ExclusionRules {
     if (within.length <= most) return
     const message = `${within.length} requests were allowed in one span, and at most ${most} may be.`
     this.verdicts.broken('limit', message, within, this.verdicts.during(span, DATA_LOSS))
+  }
+
+  forgetHolds(): void {
+    this.holds = new Recent()
   }
 
   checkHold(hold: Hold): void {
