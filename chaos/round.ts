@@ -100,7 +100,7 @@ export class Round {
     this.run.onProcess(client)
     const by = `${this.server.kind}-${++processCount}-${client}`
     const seed = this.processDice.between(0, 2 ** 31)
-    return { by, client, seed, release: this.processes, originSeconds: this.run.originSeconds }
+    return { by, client, seed, release: processCount, originSeconds: this.run.originSeconds }
   }
 
   mishap(rule: Mishap['rule'], by: string, detail: string): void {
