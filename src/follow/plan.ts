@@ -1,5 +1,6 @@
 import { followTag } from '../backends/tags.js'
 import { digest } from '../values/digest.js'
+import { fnv } from '../values/fnv.js'
 import type { FeedTarget } from './feed.js'
 
 /** A mark lasts as long as an entry, so a column's values share this many, however fast they change. */
@@ -42,9 +43,8 @@ export function rowTag({ table, column }: FeedTarget, value: string): string {
   return followTag(`${hashOf(`${table}\n${column}`).toString(36)}.${number % TAGS_PER_COLUMN}`)
 }
 
-/** FNV-1a, which is the same in every process. A collision costs only a load. */
+/** The same in every process. A collision costs only a load. */
 function hashOf(text: string): number {
-  let hash = 0x811c9dc5
-  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193)
+  const hash = fnv(text)
   return (hash ^ (hash >>> 16)) >>> 0
 }

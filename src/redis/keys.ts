@@ -1,3 +1,5 @@
+import { fnv } from '../values/fnv.js'
+
 // Lone surrogates would all reach Redis as U+FFFD, and control characters separate our own fields.
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is being escaped
 const UNSAFE_IN_KEY = /[%\u0000-\u001f\ud800-\udfff]/
@@ -36,8 +38,7 @@ export function partitionTags(layout: 'single' | 'cluster'): readonly string[] {
 /** Which of `count` partitions holds a key. Part of the stored format: every process must agree. */
 export function partitionOf(key: string, count: number): number {
   if (count === 1) return 0
-  let hash = 0x811c_9dc5
-  for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ key.charCodeAt(i), 0x0100_0193)
+  const hash = fnv(key)
   return (Math.imul(hash ^ (hash >>> 15), 0x85eb_ca6b) >>> 16) % count
 }
 
