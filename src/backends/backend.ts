@@ -164,8 +164,10 @@ export interface Offer {
   readonly tags: readonly string[] | undefined
   /** What the TTL strategy leaves for other processes. */
   readonly note: string
-  /** The plan under which a feed may prove it unchanged, and up to what time. */
-  readonly proof?: { readonly planId: string; readonly provableTo: number } | undefined
+  /** The plan under which a feed may prove it unchanged, up to what time, and how long its load may have taken. */
+  readonly proof?:
+    | { readonly planId: string; readonly provableTo: number; readonly loadMs: number }
+    | undefined
 }
 
 /** A value that has not been invalidated. It may have expired. Reads that share one also share `decoded`. */

@@ -43,10 +43,11 @@ class Route implements Subscription {
     return this.follower.statusOf(this.plan)
   }
 
-  prove(snapshot: Snapshot, { leaseId, provableTo }: Followed, page: Page | undefined): void {
+  prove(snapshot: Snapshot, followed: Followed, page: Page | undefined): void {
+    const { provableTo } = followed
     const { follower, settings } = this
     if (this.isDisproved || provableTo < snapshot.since) return
-    const provenAt = follower.provenAt(page, this.plan, leaseId)
+    const provenAt = follower.provenAt(page, this.plan, followed)
     // Under a live feed the first expiry needs no levelling, and might come before the next proof.
     if (provenAt < snapshot.since - follower.overdueMs) return
     const ttlMs = 'ms' in settings.ttl ? settings.ttl.ms : settings.budgetMs
@@ -57,6 +58,7 @@ class Route implements Subscription {
 /** How one value follows its route. */
 class FollowedValue implements Followed {
   leaseId = 0
+  loadMs = 0
 
   constructor(
     private readonly route: Route,
@@ -160,6 +162,7 @@ export class Following {
       route,
     )
     followed.leaseId = id
+    followed.loadMs = proof?.loadMs ?? 0
     route.prove(snapshot, followed, page)
   }
 

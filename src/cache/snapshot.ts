@@ -14,6 +14,8 @@ export interface Followed {
   readonly provableTo: number
   /** That of the lease that it was loaded under, once the backend has confirmed it. */
   leaseId: number
+  /** Its load had ended this long after the lease was granted. */
+  loadMs: number
   /** For a local copy that has not been invalidated: applies the newest proof. */
   catchUp(snapshot: Snapshot, trust: Trust): void
 }

@@ -34,14 +34,17 @@ export interface FeedReport {
   /** With `gaps`, it must account for every change of the targets that was committed before the call. */
   readonly changes: readonly FeedChange[]
   readonly gaps?: readonly FeedGap[] | undefined
+  /** If a change that a loader may have seen has been rolled back: the `askedAt` of a call from before it was made. */
+  readonly rolledBackSince?: number | undefined
 }
 
 /** A source of changes. `createFeed` makes it ready for `follows`. */
 export interface Feed {
-  /** Without a cursor it need report no changes. It rejects where it cannot answer. */
+  /** Without a cursor it need report no changes. It rejects where it cannot answer. `askedAt` is the store's time. */
   changesSince(
     cursor: string | undefined,
     targets: readonly FeedTarget[],
+    askedAt: number,
   ): FeedReport | PromiseLike<FeedReport>
   /**
    * Gives one spelling to all texts that the source may take for one value, as `'042'` and `'42'`. It must leave

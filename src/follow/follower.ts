@@ -6,6 +6,7 @@ import { type Clock, serverPace, setTimer, sleep, type Timer } from '../time/clo
 import { CLOSED, type FeedStatus, type FeedUser, IDLE, noProof, type OpenFeed } from './feed.js'
 import { disproofOf, type Plan } from './plan.js'
 import { MAX_PLANS, type Mode, Poller, type Wanted } from './poller.js'
+import type { LoadSpan } from './progress.js'
 
 /** Polling goes on for this long after the last read. */
 const LINGER_MS = 2000
@@ -97,11 +98,11 @@ export class Follower implements FeedUser {
     })
   }
 
-  /** Until when a value that was loaded under this lease is proved unchanged, if `page` still has it undropped. */
-  provenAt(page: Page | undefined, plan: Plan, leaseId: number): number {
+  /** Until when a value that was loaded in this span is proved unchanged, if `page` still has it undropped. */
+  provenAt(page: Page | undefined, plan: Plan, span: LoadSpan): number {
     if (page === undefined || this.isClosed) return -Infinity
     const progress = this.poller.progressOf(page)
-    return progress.covers(plan, leaseId) ? Math.floor(progress.provenAt + page.toLocal) : -Infinity
+    return progress.covers(plan, span) ? Math.floor(progress.provenAt + page.toLocal) : -Infinity
   }
 
   /** The newest page whose drops have reached the copies that have this trust. */

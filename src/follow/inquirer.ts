@@ -8,6 +8,8 @@ const LIMIT_MS = { first: 2000, longest: 32_000 }
 /** Polls that overran may each hold one of the user's connections. */
 const MAX_UNANSWERED = 3
 
+type Question = Parameters<Feed['changesSince']>
+
 /** Puts questions to a feed, within a time limit. */
 export class Inquirer {
   limitMs = LIMIT_MS.first
@@ -16,7 +18,7 @@ export class Inquirer {
   constructor(readonly feed: Feed) {}
 
   /** Rejects with a `FeedError`. */
-  ask(cursor: string | undefined, targets: readonly FeedTarget[]): Promise<FeedReport> {
+  ask(...question: Question): Promise<FeedReport> {
     const { limitMs } = this
     const overdue = () =>
       new FeedError(`The feed did not answer within ${formatDuration(limitMs)}.`, 'stalled')
@@ -27,15 +29,15 @@ export class Inquirer {
         reject(overdue())
       }
       const timer = setTimer(serverPace, giveUp, limitMs)
-      this.askWithoutLimit(cursor, targets).then(resolve, reject).finally(timer.cancel)
+      this.askWithoutLimit(question).then(resolve, reject).finally(timer.cancel)
     })
   }
 
-  private async askWithoutLimit(cursor: string | undefined, targets: readonly FeedTarget[]) {
+  private async askWithoutLimit(question: Question) {
     const askedAt = serverPace.now()
     this.unanswered++
     try {
-      const report = await this.feed.changesSince(cursor, targets)
+      const report = await this.feed.changesSince(...question)
       if (serverPace.now() - askedAt < LIMIT_MS.first / 2) this.limitMs = LIMIT_MS.first
       return checkReport(report)
     } catch (cause) {
@@ -58,12 +60,14 @@ const isChange = (change: FeedChange) =>
 
 /** A change or a gap of another shape would match no plan, and so pass for a proof that nothing changed. */
 function checkReport(report: FeedReport): FeedReport {
-  const { source, cursor, changes, gaps } = Object(report)
+  const { source, cursor, changes, gaps, rolledBackSince = 0 } = Object(report)
   if (typeof source !== 'string' || typeof cursor !== 'string' || !Array.isArray(changes))
     throw new Error('changesSince must give { source, cursor, changes }: two strings and an array.')
   if (!changes.every(isChange))
     throw new Error('Each change must be { table, column, value }, in strings. Leave out what is not known.')
   if (gaps && !(Array.isArray(gaps) && gaps.every(isTarget)))
     throw new Error('gaps must be an array of { table, column, reason, message }, in strings.')
+  if (!Number.isFinite(rolledBackSince))
+    throw new Error('rolledBackSince must be the askedAt of an earlier call.')
   return report
 }

@@ -58,7 +58,7 @@ export class Poller {
   async round(wanted: readonly Wanted[], mode: Mode, keepsTurn: boolean): Promise<boolean> {
     // 1. Find the ledger, and read it. That alone brings this process the proof.
     if (this.ledger === undefined && mode === 'watch') return true
-    const ledger = this.ledger ?? this.open(await this.inquirer.ask(undefined, targetsOf(wanted)))
+    const ledger = this.ledger ?? this.open(await this.inquirer.ask(undefined, targetsOf(wanted), 0))
     const mustRead = !this.hasTurn
     this.hasTurn = false
     if (mustRead) this.pages = await ledger.read(mode === 'sync')
@@ -83,11 +83,14 @@ export class Poller {
     const { pages } = this
     const askedAt = pages.map((page) => ledger.timeIn(page))
     const plans = this.plansIn(pages, askedAt)
-    const answers = await this.askFromEachCursor(pages, targetsOf(plans)).catch(async (error) => {
-      // Another process may still be able to reach the source.
-      await write(ledger, pages[0] as Page, Object.assign(claim, { pollsUntil: 0 })).catch(ignore)
-      throw error
-    })
+    const leadAskedAt = Math.floor(askedAt[0] as number)
+    const answers = await this.askFromEachCursor(pages, targetsOf(plans), leadAskedAt).catch(
+      async (error) => {
+        // Another process may still be able to reach the source.
+        await write(ledger, pages[0] as Page, Object.assign(claim, { pollsUntil: 0 })).catch(ignore)
+        throw error
+      },
+    )
     const [first] = answers.values() as Iterable<Changes> as [Changes]
     const stranger = [...answers.values()].find(({ report }) => nameOf(report) !== ledger.name)
     if (stranger) {
@@ -106,7 +109,12 @@ export class Poller {
         cursor: first.report.cursor,
         provenAt,
         poller: this.name,
+        doubts: before.doubtsAfter(provenAt - (plans[0]?.lifeMs ?? 0)),
       })
+      const { rolledBackSince } = changes.report
+      // Each part has its own clock, which may also have been stepped.
+      if (rolledBackSince !== undefined)
+        after.doubt(Math.min(provenAt - (leadAskedAt - rolledBackSince), before.provenAt))
       for (const { plan, lifeMs } of plans) {
         const standing = { ...before.standings.get(plan.id), plan, until: provenAt + lifeMs }
         after.standings.set(
@@ -152,12 +160,12 @@ export class Poller {
    * A part whose last write failed has another cursor. Its own poll comes later than the first, and so covers all
    * up to the first one's new cursor, which every part can then store.
    */
-  private async askFromEachCursor(pages: readonly Page[], targets: readonly FeedTarget[]) {
+  private async askFromEachCursor(pages: readonly Page[], targets: readonly FeedTarget[], askedAt: number) {
     const { inquirer } = this
     const cursors = new Set(pages.flatMap((page) => this.progressOf(page).cursor ?? []))
     const answers = new Map<string | undefined, Changes>()
     for (const cursor of cursors.size > 0 ? cursors : [undefined]) {
-      answers.set(cursor, new Changes(await inquirer.ask(cursor, targets), inquirer.feed))
+      answers.set(cursor, new Changes(await inquirer.ask(cursor, targets, askedAt), inquirer.feed))
     }
     return answers
   }

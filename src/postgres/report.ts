@@ -1,6 +1,7 @@
 // Turns the reply to a poll into what the cache is told.
 import type { FeedChange, FeedGap, FeedReport, FeedTarget } from '../follow/feed.js'
 import { type Cursor, cursorText, sealOf } from './cursor.js'
+import { findRollbacks, firstTrail } from './rollbacks.js'
 import { isAhead, type PgSnapshot, parseSnapshot } from './snapshot.js'
 import { spell } from './spelling.js'
 import type { LogStatus, TargetStatus } from './sql/poll.js'
@@ -34,6 +35,7 @@ export function reportOf(
   { source, reply, problem }: Answer,
   targets: readonly FeedTarget[],
   since: Cursor | 'unreadable' | undefined,
+  askedAt: number,
 ): FeedReport {
   if (reply === undefined) {
     const gaps = targets.map((target) => gapOf(target, 'uncovered', problem))
@@ -66,7 +68,17 @@ export function reportOf(
     changes.push(changesOf(target, status))
     toldByColumn.add(target.table)
   }
-  return { source, cursor: cursorText({ snapshot, seals }), changes: changes.flat(), gaps }
+  const { trail, rolledBackSince } =
+    cursor && loss === undefined
+      ? findRollbacks(cursor.trail, cursor.snapshot, reply.outcomes, askedAt)
+      : { trail: firstTrail(snapshot, reply.outcomes), rolledBackSince: undefined }
+  return {
+    source,
+    cursor: cursorText({ snapshot, seals, trail }),
+    changes: changes.flat(),
+    gaps,
+    rolledBackSince,
+  }
 }
 
 function gapOf({ table, column }: FeedTarget, reason: FeedGap['reason'], message: string): FeedGap {

@@ -10,8 +10,11 @@ export function parseSnapshot(text: string): PgSnapshot {
   return { next: Number(next), running: running ? running.split(',').map(Number) : [] }
 }
 
-export function snapshotText({ next, running }: PgSnapshot): string {
-  return `${running[0] ?? next}:${next}:${running.join(',')}`
+/** Every transaction below this had ended. */
+export const oldestOf = ({ next, running }: PgSnapshot) => running[0] ?? next
+
+export function snapshotText(snapshot: PgSnapshot): string {
+  return `${oldestOf(snapshot)}:${snapshot.next}:${snapshot.running.join(',')}`
 }
 
 const hasEnded = (id: number, { next, running }: PgSnapshot) => id < next && !running.includes(id)

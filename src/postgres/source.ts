@@ -13,17 +13,17 @@ export function postgresSource(database: Database): Feed {
   const statements = new Statements(database)
   return {
     spell,
-    async changesSince(cursor, targets) {
+    async changesSince(cursor, targets, askedAt) {
       const since = cursor === undefined ? undefined : parseCursor(cursor)
-      let answer = await statements.poll(targets, since?.snapshot)
+      let answer = await statements.poll(targets, since)
       for (let prunings = 0; answer.reply && prunings < MAX_PRUNINGS; prunings++) {
         const { log } = answer.reply
         if (log === null || log.needsPruning) await statements.prune()
         if (log?.isFull === false) break
         // The next poll could make nothing of this one's cursor.
-        answer = await statements.poll(targets, since?.snapshot)
+        answer = await statements.poll(targets, since)
       }
-      return reportOf(answer, targets, cursor === undefined ? undefined : (since ?? 'unreadable'))
+      return reportOf(answer, targets, cursor === undefined ? undefined : (since ?? 'unreadable'), askedAt)
     },
   }
 }

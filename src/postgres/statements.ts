@@ -2,8 +2,10 @@
 import type { FeedTarget } from '../follow/feed.js'
 import { digest } from '../values/digest.js'
 import type { Database } from './clients.js'
+import type { Cursor } from './cursor.js'
 import { catalogName } from './names.js'
-import { type PgSnapshot, snapshotText } from './snapshot.js'
+import { queryOf } from './rollbacks.js'
+import { snapshotText } from './snapshot.js'
 import { literal } from './sql/literal.js'
 import { IS_INSTALLED } from './sql/migration.js'
 import { FORMAT, type PollReply } from './sql/poll.js'
@@ -30,7 +32,7 @@ export class Statements {
 
   constructor(private readonly database: Database) {}
 
-  async poll(targets: readonly FeedTarget[], since: PgSnapshot | undefined): Promise<Answer> {
+  async poll(targets: readonly FeedTarget[], since: Cursor | undefined): Promise<Answer> {
     const wasReady = this.isReady
     if (!wasReady) {
       const { source, result: problem } = await this.select<string | null>(
@@ -40,10 +42,13 @@ export class Statements {
       if (problem !== null) return { source, problem }
     }
     const names = literal(JSON.stringify(targets.map(catalogName)))
+    const from = since
+      ? [snapshotText(since.snapshot), JSON.stringify(queryOf(since.trail))].map(literal)
+      : 'null, null'
     try {
       // A standby refuses this, since it has no unlogged tables.
       const { source, result: reply } = await this.select<PollReply>(
-        `stalebound.poll(${PATH}, ${names}, ${since ? literal(snapshotText(since)) : 'null'})`,
+        `stalebound.poll(${PATH}, ${names}, ${from})`,
       )
       this.isReady = true
       if (reply.format === FORMAT) return { source, reply }

@@ -46,6 +46,24 @@ onEachStore((targetOf, kind) => {
       for (const { products } of [start(tight), start(tight)]) await untilProved(products, 1)
     })
 
+    test('a value that was rolled back goes within the bound, though its load began earlier', async (context) => {
+      const { db, start } = setUp(context, near)
+      const [hasBegun, gate] = [deferred(), deferred()]
+      const load = async (id) => (hasBegun.resolve() ?? (await gate.promise)) || db.read('products', id)
+      const [a, b] = [start(() => ({ ...tight(), load })), start(() => ({ ...tight(), load }))]
+      await Promise.all([a.feed.sync(), b.feed.sync()])
+      const reading = a.products.get(1)
+      await hasBegun.promise
+      await sleep(50)
+      await a.feed.sync()
+      const rollBack = db.begin('products', 1)
+      gate.resolve(undefined)
+      expect(await reading).toBe(-1)
+      rollBack()
+      await sleep(BUDGET_MS + 5)
+      expect([await b.products.get(1), await a.products.get(1)]).toEqual([1, 1])
+    })
+
     test('a change drops its own entry, and no other', async (context) => {
       const { db, start } = setUp(context, near)
       const { products, feed, fill } = start()

@@ -198,6 +198,39 @@ describe('a change', () => {
   })
 })
 
+describe('a rollback', () => {
+  test('ends the proof of a load that began long before the transaction, and saw it', async () => {
+    const { db, clock, products, readFor } = setUp((_, db) => ({
+      maxStaleness: '5s',
+      load: async (id) => (id === 2 && (await clock.sleep('1s'))) || db.read('products', id),
+    }))
+    await readFor(1)
+    const reading = products.get(2)
+    await readFor(0.75)
+    const rollBack = db.begin('products', 2)
+    await readFor(2)
+    expect(await reading).toBe(-1)
+    rollBack()
+    expect(await readFor(5)).toBe(0)
+    expect(await products.peek(2)).toBeUndefined()
+  })
+
+  test('each second costs few loads, and none is forgotten while its entry lasts', async () => {
+    const { db, clock, products, readFor } = setUp()
+    const ids = Array.from({ length: 100 }, (_, id) => id)
+    for (const id of ids) {
+      const rollBack = db.begin('products', `unread ${id}`)
+      await products.get(`unread ${id}`)
+      rollBack()
+      await clock.advance('500ms')
+      await readFor(0.5, () => products.getMany(ids.slice(0, id)))
+    }
+    // A plain TTL would make 5,050.
+    expect(db.loads).toBeLessThan(400)
+    expect(await products.getMany(ids.map((id) => `unread ${id}`))).toEqual(ids.map(() => 1))
+  })
+})
+
 test('wrap refuses rows without a value, since its key is a name that no row would match', async () => {
   const feed = fakeDatabase().connect().feed
   const follows = [feed.table('rates'), feed.rows('products', 'id')]

@@ -106,7 +106,7 @@ type Extras = Partial<
   Pick<Offer, 'tags' | 'note' | 'inheritedMs' | 'isStale'> & {
     boundMs: number
     endMs: number
-    proof: [planId: string, provableMs: number]
+    proof: [planId: string, provableMs: number, loadMs: number]
   }
 >
 const NO_EXTRAS: Extras = {}
@@ -115,9 +115,11 @@ const NO_EXTRAS: Extras = {}
 function parseExtras(json: string): Extras | undefined {
   try {
     const extras = JSON.parse(json)
-    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0, proof = ['', 0] } = extras
+    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0, proof = ['', 0, 0] } = extras
     const areTexts = [note, ...tags].every((text) => typeof text === 'string') && Array.isArray(tags)
-    return areTexts && [inheritedMs, boundMs, endMs, proof[1]].every(Number.isFinite) ? extras : undefined
+    return areTexts && [inheritedMs, boundMs, endMs, proof[1], proof[2]].every(Number.isFinite)
+      ? extras
+      : undefined
   } catch {
     return undefined
   }
@@ -141,7 +143,7 @@ function formatExtras({ tags, note, inheritedMs, isStale, since, boundUntil, end
     isStale: isStale || undefined,
     boundMs: after(boundUntil),
     endMs: after(endsAt),
-    proof: proof && [proof.planId, after(proof.provableTo)],
+    proof: proof && [proof.planId, after(proof.provableTo), proof.loadMs],
   })
 }
 

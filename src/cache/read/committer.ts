@@ -66,9 +66,14 @@ export class Committer {
     const canConfirm = hasKey && load.keeping === 'anywhere'
     if (claim.kind === 'lease' && !canConfirm) void this.shelf.abandon(claim, true)
     let verdict: Soon<Verdict> = hasKey && claim.kind !== 'fenced' ? 'unavailable' : 'void'
-    if (claim.kind === 'lease' && canConfirm) verdict = this.shelf.commit(claim, offer)
-    // A copy uses a proof only through the trust that a confirmed commit gives it.
-    if (claim.kind === 'lease' && canConfirm && snapshot.followed) snapshot.followed.leaseId = claim.id
+    if (claim.kind === 'lease' && canConfirm) {
+      // A copy uses a proof only through the trust that a confirmed commit gives it.
+      if (snapshot.followed) {
+        snapshot.followed.leaseId = claim.id
+        snapshot.followed.loadMs = Math.ceil(this.clock.now() - request.startedAt) + 1
+      }
+      verdict = this.shelf.commit(claim, offer)
+    }
     return verdict instanceof Promise
       ? verdict.then((settled) => {
           request.isCutOff ||= settled === 'unavailable'

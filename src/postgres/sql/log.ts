@@ -11,7 +11,7 @@ const PRUNE_EVERY_ROWS = 10_000
 const MAX_ROWS_PER_TRANSACTION = 1000
 const MAX_VALUE_BYTES = 1000
 
-const LAST_NUMBER = "coalesce(pg_sequence_last_value('stalebound.numbers'), 0)"
+export const LAST_NUMBER = "coalesce(pg_sequence_last_value('stalebound.numbers'), 0)"
 const GRANTED = "coalesce(pg_sequence_last_value('stalebound.quota'), 0)"
 
 export const LOG_OBJECTS = `

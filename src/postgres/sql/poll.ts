@@ -1,9 +1,12 @@
 // What a poll reads: the changes, and whether the triggers could have missed any.
+import { LAST_NUMBER } from './log.js'
 
 /** The version of everything in the schema `stalebound`. */
 export const FORMAT = 1
 /** A poll lists the values of this many changes. Past that, the busiest tables are reported whole. */
 const MAX_CHANGES = 20_000
+/** A poll looks up how this many new transactions have ended. */
+const MAX_SCANNED = 10_000
 
 /** Values of these types are equal only if PostgreSQL prints them alike. A domain prints as its base type does. */
 const PRINTERS = ['int2out', 'int4out', 'int8out', 'uuid_out', 'textout', 'varcharout', 'boolout', 'enum_out']
@@ -110,10 +113,29 @@ begin
 end $coverage$;
 
 -- It is STABLE, so all of it sees the one snapshot that it returns.
-create or replace function stalebound.poll(path name[], names json, since pg_snapshot) returns json
+create or replace function stalebound.poll(path name[], names json, since pg_snapshot, query json) returns json
 language plpgsql stable set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $poll$
+declare
+  -- The order matters. A number is drawn by a transaction that has its id, and before that can abort.
+  last_number bigint := ${LAST_NUMBER};
+  next_id bigint := pg_snapshot_xmax(pg_current_snapshot())::text::bigint + age(pg_snapshot_xmax(pg_current_snapshot())::xid);
+  scanned_from bigint := greatest(coalesce((query ->> 'scanFrom')::bigint, next_id), next_id - ${MAX_SCANNED});
+  count_from xid8 := query ->> 'countFrom';
+  open_ids xid8[];
+  aborted_ids xid8[];
+  drawn bigint;
 begin
+  select array_agg(id order by id) filter (where status = 'in progress'),
+    array_agg(id) filter (where status is null or status = 'aborted')
+  into open_ids, aborted_ids
+  from (
+    select number::text::xid8 as id
+    from (select json_array_elements_text(query -> 'open')::bigint union all select generate_series(scanned_from, next_id - 1)) ids (number)
+    where number between 1 and next_id - 1
+  ) ids, pg_xact_status(id) status;
+  drawn := ${LAST_NUMBER} - (query ->> 'lastNumber')::bigint;
+
   return (
     with targets as materialized (
       select place, (name ->> 2)::name::text as column_name, coverage.*
@@ -121,7 +143,7 @@ begin
         stalebound.coverage(path, (name ->> 0)::name, (name ->> 1)::name, (name ->> 2)::name)
     ), groups as materialized (
       select relid, column_name, bulk_of, count(*) as size, every(is_readable is true) as is_readable,
-        array_agg(old_value) || array_agg(new_value) as logged
+        count(*) filter (where xid >= count_from) as counted, array_agg(old_value) || array_agg(new_value) as logged
       from (
         select * from stalebound.readable_changes where xid >= pg_snapshot_xmax(since)
         union all
@@ -141,6 +163,11 @@ begin
     select json_build_object(
       'format', ${FORMAT},
       'snapshot', pg_current_snapshot()::text,
+      'outcomes', json_build_object('lastNumber', last_number, 'nextId', next_id, 'scannedFrom', scanned_from,
+        'open', coalesce(open_ids::text[]::bigint[], '{}'), 'aborted', coalesce(aborted_ids::text[]::bigint[], '{}'),
+        -- TRUNCATE and ALTER draw no number, but leave their transaction's id on the table's row in the catalog.
+        'hasUnseenChange', drawn > (select coalesce(sum(counted), 0) from groups) or exists (
+          select from targets join pg_class c on c.oid = any(members) where c.xmax = any((open_ids || aborted_ids)::xid[]))),
       'log', (select json_build_object('unloggedBelow', unlogged_below::text, 'pruned', pruned::text,
         'isFull', is_full, 'needsPruning', needs_pruning,
         'fingerprint', concat(epoch, (select xmin from pg_namespace where nspname = 'stalebound'), array(
@@ -158,9 +185,30 @@ end $poll$;`
 export interface PollReply {
   readonly format: number
   readonly snapshot: string
+  readonly outcomes: Outcomes
   /** Null until the first pruning since the server started. */
   readonly log: LogStatus | null
   readonly targets: readonly TargetStatus[]
+}
+
+/** The transactions to look up: the `open`, and those from `scanFrom` on. */
+export interface OutcomesQuery {
+  readonly open: readonly number[]
+  readonly scanFrom: number
+  /** The numbers after this one are held against the rows of the transactions from `countFrom` on. */
+  readonly lastNumber: number
+  readonly countFrom: number
+}
+
+/** The transactions and savepoints that have not committed, of those that were looked up. */
+export interface Outcomes {
+  readonly open: readonly number[]
+  readonly aborted: readonly number[]
+  readonly scannedFrom: number
+  readonly nextId: number
+  readonly lastNumber: number
+  /** Whether a followed table may have had a change since the last poll that this one cannot see. */
+  readonly hasUnseenChange: boolean | null
 }
 
 export interface LogStatus {

@@ -33,7 +33,25 @@ describe.each(DATABASES)('on %s', (_, use) => {
       await run(sql)
       expect(await feed.next(), sql).toEqual(ids.map((id) => `products.id=${id}`))
     }
-    expect(feed.report.cursor.length).toBeLessThan(20)
+    expect(feed.report.cursor.length).toBeLessThan(40)
+  })
+
+  test('a rollback is reported once, if it undoes a change of a followed table', async () => {
+    const { pool, run } = await create(`${PRODUCTS}; create table others (id int)`)
+    const feed = await follow(pool)
+    await feed.next()
+    for (const [sql, pollsBack] of [
+      ['begin; update products set price = 1; rollback', 1],
+      ['begin; insert into others values (1); rollback; update products set price = 2', undefined],
+      ['begin; savepoint s; delete from products; rollback to s; update products set price = 3; commit', 1],
+      ["do $$ begin delete from products; raise 'No.'; exception when others then end $$", 1],
+      ['begin; truncate products; rollback', 1],
+      ['begin; alter table products alter price type bigint using 5; rollback', 1],
+      ['insert into products values (1)', undefined],
+    ] as const) {
+      await run(sql).catch((error) => expect(error.message).toMatch('duplicate key'))
+      expect([await feed.nextRollback(), await feed.nextRollback()], sql).toEqual([pollsBack, undefined])
+    }
   })
 
   test('a column of a composite key is followed, and NULL is a change with no value', async () => {
@@ -159,22 +177,18 @@ describe.each(DATABASES)('on %s', (_, use) => {
   test('a cursor can be used twice, and one that is garbage or from the future is a reset', async () => {
     const { pool, run } = await create()
     const { source, report } = await follow(pool)
-    const poll = async (cursor) => linesOf(await source.changesSince(cursor, [BY_ID]))
+    const poll = async (cursor) => linesOf(await source.changesSince(cursor, [BY_ID], 2))
     await run('delete from products where id = 1')
     expect([await poll(report.cursor), await poll(report.cursor)]).toEqual([
       ['products.id=1'],
       ['products.id=1'],
     ])
-    const seal = report.cursor.split(':')[2]
+    const [, , seal, trail] = report.cursor.split(':')
     for (const cursor of [
       '',
       "'; --",
-      '1:0:',
-      '1:5,9:',
-      '1:9,1,2:',
-      '1:1z141z4:',
-      `1:zzzzzzzzzz:${seal}`,
-      `1:3:${seal}`,
+      ...['0', '5,9', '9,1,2', '1z141z4', 'zzzzzzzzzz', '3'].map((ids) => `1:${ids}:${seal}:${trail}`),
+      `1:zzzzzzzzzz:${seal}:1,zzzzzzzzzz,zzzzzzzzzz,0,0,0,1,1`,
     ]) {
       expect(await poll(cursor), cursor).toEqual(['products.id reset'])
     }

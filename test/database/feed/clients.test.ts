@@ -40,7 +40,7 @@ async function expectToStayOutOfTransactions(client, run) {
     ['commit', ['products.id=1', 'products.id=2']],
   ] as const) {
     const begun = Promise.resolve(run('start transaction'))
-    const racing = feed.source.changesSince(feed.report.cursor, [BY_ID])
+    const racing = feed.source.changesSince(feed.report.cursor, [BY_ID], feed.askedAt)
     await begun
     let isPolled = false
     const polled = feed.next().finally(() => {

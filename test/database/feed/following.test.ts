@@ -1,11 +1,12 @@
 // The whole way, from a commit to a cache's answer.
 import { setTimeout as sleep } from 'node:timers/promises'
+import { createCache } from 'stalebound'
 import { postgresFeed } from 'stalebound/postgres'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { fleetOf } from '../../cache/fleet.js'
 import { eventually } from '../../cache/source.js'
 import { onEachStore } from '../../cache/stores.js'
-import { DATABASES, PRODUCTS } from './support.js'
+import { DATABASES, openClient, PRODUCTS } from './support.js'
 
 const BOUND_MS = 300
 const maxStaleness = `${BOUND_MS}ms`
@@ -15,6 +16,40 @@ const SHOP = `${PRODUCTS}; create table lines (order_id uuid, line int, product_
 
 describe.each(DATABASES)('on %s', (_, use) => {
   const { create } = use()
+
+  function declare(pool, follows, load) {
+    const feed = postgresFeed(pool, { every: '20ms' })
+    onTestFinished(feed.close)
+    const resource: any = createCache().resource('it', { maxStaleness, follows: follows(feed), load })
+    return { feed, resource }
+  }
+
+  test('a row that a loader saw before its rollback goes within the bound, and older entries stay', async () => {
+    const { pool, url } = await create()
+    const connection = url ? await openClient(url) : pool
+    const loaded: number[] = []
+    const { feed, resource } = declare(
+      pool,
+      (feed) => feed.rows('products', 'id'),
+      async (id) => {
+        loaded.push(id)
+        return (await connection.query('select name from products where id = $1', [id])).rows[0]?.name
+      },
+    )
+    await feed.sync()
+    const startedAt = performance.now()
+    await resource.get(2)
+    // A load is taken to have lasted for as long as its whole read did.
+    await sleep(performance.now() - startedAt + 5)
+    await feed.sync()
+    await connection.query('begin')
+    await connection.query("update products set name = 'Phantom' where id = 1")
+    expect(await resource.get(1)).toBe('Phantom')
+    await connection.query('rollback')
+    await sleep(BOUND_MS)
+    await feed.sync()
+    expect([await resource.get(1), await resource.get(2), loaded]).toEqual(['Kettle', 'Teapot', [2, 1, 1]])
+  })
 
   onEachStore((target, kind) => {
     async function setUp(context) {

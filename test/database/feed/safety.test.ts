@@ -30,6 +30,42 @@ describe.runIf(await hasPostgres("The tests of the feed's safety"))('the feed', 
     expect(await feed.next()).toEqual([])
   })
 
+  test('dates each rollback from its own start, and reports none for a transaction that stays open', async () => {
+    const { pool, url, run, value } = await create(TWO_TABLES)
+    const slow = await openClient(url)
+    const pid = (await slow.query('select pg_backend_pid() as pid')).rows[0].pid
+    await follow(pool)
+    await slow.query('begin; savepoint early; delete from products where id = 1')
+    const feed = await follow(pool)
+    const after = async (client, sql) => (await client.query(sql)) && feed.nextRollback()
+    expect(await feed.nextRollback()).toBeUndefined()
+    expect(await after(pool, 'begin; delete from products where id = 2; rollback')).toBe(1)
+    expect(await after(slow, 'rollback to early')).toBe(feed.askedAt)
+    expect(await after(slow, 'savepoint s; insert into orders values (1)')).toBeUndefined()
+    expect(await after(slow, 'delete from products where id = 1')).toBeUndefined()
+    expect(await after(slow, 'rollback to s')).toBe(3)
+    // Past 1,000 rows, the trigger is not called at all.
+    expect(await after(slow, 'insert into products select generate_series(10, 2000)')).toBeUndefined()
+    expect(await after(slow, 'savepoint t; delete from products; rollback to t')).toBe(1)
+    await run(`select pg_terminate_backend(${pid})`)
+    await until('it has ended', () => value(`select count(*) = 0 from pg_stat_activity where pid = ${pid}`))
+    expect(await feed.nextRollback()).toBe(feed.askedAt)
+    expect(await feed.nextRollback()).toBeUndefined()
+  })
+
+  test.each([300, 10_100])('suspects a rollback for as long as %i savepoints are open', async (count) => {
+    const { pool, url } = await create(TWO_TABLES)
+    const feed = await follow(pool)
+    await feed.next()
+    const slow = await openClient(url)
+    await slow.query(`begin; delete from products;
+      do $$ begin for i in 1..${count} loop begin insert into orders values (i); exception when others then end; end loop; end $$`)
+    expect([await feed.nextRollback(), await feed.nextRollback()]).toEqual([1, 2])
+    expect(feed.report.cursor.length).toBeLessThan(1500)
+    await slow.query('commit')
+    expect([await feed.nextRollback(), await feed.nextRollback()]).toEqual([3, undefined])
+  })
+
   test('resets when a transaction commits that had found the change table full', async () => {
     const { pool, url, run } = await create()
     const feed = await follow(pool)
@@ -140,7 +176,7 @@ describe.runIf(await hasPostgres("The tests of the feed's safety"))('the feed', 
   test('names each database and search path apart, and the same for all connections', async () => {
     const [one, two] = [await create(`${PRODUCTS}; create schema tenant`), await create()]
     const first = await follow(one.pool)
-    const poll = async (client) => await sourceOf(client).changesSince(first.report.cursor, [BY_ID])
+    const poll = async (client) => await sourceOf(client).changesSince(first.report.cursor, [BY_ID], 2)
     const elsewhere = await poll(openPool(one.url, { options: '-c timezone=Asia/Tokyo -c datestyle=german' }))
     expect([elsewhere.source, linesOf(elsewhere)]).toEqual([first.report.source, []])
     for (const pool of [two.pool, openPool(one.url, { options: '-c search_path=tenant,public' })]) {

@@ -17,10 +17,18 @@ export async function follow(client, targets = [BY_ID] as any[]) {
   const source = sourceOf(client)
   const reader = {
     source,
-    report: await source.changesSince(undefined, targets),
+    /** It counts the polls. */
+    askedAt: 1,
+    report: await source.changesSince(undefined, targets, 1),
     async next(nextTargets = targets) {
-      reader.report = await source.changesSince(reader.report.cursor, nextTargets)
+      reader.report = await source.changesSince(reader.report.cursor, nextTargets, ++reader.askedAt)
       return linesOf(reader.report)
+    },
+    /** Polls, and gives how many polls back a change was made that has now been rolled back. */
+    async nextRollback() {
+      await reader.next()
+      const { rolledBackSince } = reader.report
+      return rolledBackSince === undefined ? undefined : reader.askedAt - rolledBackSince
     },
     /** The report has a gap for each target, and then the feed works again. */
     async expectReset() {
