@@ -24,7 +24,7 @@ export {
   type NoProofReason,
 } from './follow/feed.js'
 export * from './patterns/index.js'
-export type { StoreEvent } from './redis/link.js'
+export type { StoreEvent } from './redis/events.js'
 export { type RecordTraceOptions, recordTrace, type TraceRecording } from './simulate/record-trace.js'
 export type { RedisStore, Store } from './store.js'
 export type { Clock, Timer } from './time/clock.js'

@@ -4,9 +4,8 @@ import { OptionError } from './errors.js'
 import { Reporter } from './operate/reporter.js'
 import { checkChoice, checkFunction, checkOptionNames, describe } from './options.js'
 import { chooseDialer } from './redis/dialers/choose.js'
-import { StoreEvents } from './redis/events.js'
-import type { StoreEvent } from './redis/link.js'
-import { StoreLink } from './redis/store-link.js'
+import type { StoreEvent } from './redis/events.js'
+import { RedisLink } from './redis/link.js'
 import type { RedisStore } from './store.js'
 import { type Duration, parseLifetime } from './time/duration.js'
 
@@ -62,15 +61,14 @@ export function redisStore(
   }
   const dialer = chooseDialer(urlOrClient, tls)
   const keyPrefix = checkKeyPrefix(options.keyPrefix ?? String(dialer.keyPrefix ?? ''))
-  const events = new StoreEvents()
-  const link = new StoreLink(dialer, { timeoutMs, keyPrefix, sharded }, events)
+  const link = new RedisLink(dialer, timeoutMs, keyPrefix, sharded)
   return {
     kind: 'redis',
     link,
     openBackend: (host) => redisBackend(link, host, new Reporter(link, host)),
     on(type, listener) {
       checkChoice('store.on: the type', type, EVENT_TYPES)
-      return events.listen(
+      return link.events.listen(
         type,
         checkFunction('store.on: the listener', listener) as (event: StoreEvent) => void,
       )

@@ -1,7 +1,8 @@
 import type { CacheStore } from './backends/backend.js'
 import type { MemoryStore } from './backends/memory/store.js'
 import { OptionError } from './errors.js'
-import type { RedisLink, StoreEvent } from './redis/link.js'
+import type { StoreEvent } from './redis/events.js'
+import type { RedisLink } from './redis/link.js'
 
 /** Keeps entries in Redis or Valkey. `redisStore` in `stalebound/redis` makes one. */
 export interface RedisStore extends CacheStore {

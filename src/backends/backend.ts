@@ -1,6 +1,6 @@
 // The contract between the cache's engine and a store. docs/contributing.md explains the protocol.
 import type { TableKey } from '../memory/table.js'
-import type { StoreEvent } from '../redis/link.js'
+import type { StoreEvent } from '../redis/events.js'
 import type { Clock } from '../time/clock.js'
 import type { Overview } from './overview.js'
 

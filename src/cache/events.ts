@@ -3,7 +3,7 @@ import { type InvalidationError, OptionError } from '../errors.js'
 import type { NoProofReason } from '../follow/feed.js'
 import { callListener } from '../listeners.js'
 import { checkFunction, describe, suggest } from '../options.js'
-import type { StoreEvent } from '../redis/link.js'
+import type { StoreEvent } from '../redis/events.js'
 
 /** What a cache may have to warn of. */
 export type CacheWarningCode =

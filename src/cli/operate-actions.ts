@@ -7,8 +7,7 @@ import { inspectEntry, listResources } from '../operate/inspect.js'
 import { type Purged, purgeKey, purgeResource, purgeTags } from '../operate/purge.js'
 import { Visit } from '../operate/visit.js'
 import { urlDialer } from '../redis/dialers/url.js'
-import { StoreEvents } from '../redis/events.js'
-import { StoreLink } from '../redis/store-link.js'
+import { RedisLink } from '../redis/link.js'
 import { fleetText } from '../report/fleet.js'
 import { bypassText, entryText, listingText, purgeText } from '../report/operate.js'
 import { jsonText, printable } from '../report/terminal.js'
@@ -39,11 +38,10 @@ async function visiting<Result>(
   work: (visit: Visit) => Promise<Result>,
 ): Promise<Result> {
   const { keyPrefix = '', sharded = false } = flags
-  const settings = { timeoutMs: parseLifetime('--timeout', flags.timeout), keyPrefix, sharded }
-  const events = new StoreEvents()
+  const timeoutMs = parseLifetime('--timeout', flags.timeout)
+  const link = new RedisLink(urlDialer(endpointOf(url, flags)), timeoutMs, keyPrefix, sharded)
   // Each failure is the command's own error, so it needs no warning too.
-  events.listen('store-error', ignore)
-  const link = new StoreLink(urlDialer(endpointOf(url, flags)), settings, events)
+  link.events.listen('store-error', ignore)
   try {
     return await work(await Visit.start(link, namespace))
   } catch (error) {

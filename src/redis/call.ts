@@ -1,6 +1,9 @@
 import { Link } from '../chain.js'
-import type { Args } from './link.js'
+import type { Server } from './handshake.js'
 import type { Script } from './script.js'
+
+/** A function is called each time just before the command is written. If it throws, the call fails. */
+export type Args = readonly string[] | ((server: Server) => readonly string[])
 
 /** A time on the watchdog's clock, which fills it in at its next tick: reading a clock for each call costs more. */
 export interface Moment {

@@ -20,6 +20,8 @@ export interface Credentials {
   readonly password?: string | undefined
 }
 
+export type Prepare = (connection: Connection, info: ReadonlyMap<string, string>, attempt: Attempt) => unknown
+
 /** All that is needed to connect to one server. */
 export interface Target extends Address, Credentials {
   readonly db?: number | undefined
@@ -30,12 +32,8 @@ export interface Target extends Address, Credentials {
   readonly createSocket?: (() => Promise<Socket>) | undefined
   /** Gives credentials that change, in place of the fixed ones. */
   readonly credentials?: ((connection: Connection) => Credentials | Promise<Credentials>) | undefined
-  /** Is shown the server's INFO, and throws if the server must not be used yet. */
-  readonly vet?: ((info: ReadonlyMap<string, string>) => void) | undefined
-  /** Asks for the database where `db` may be out of date. It is shown the INFO of a server that is no Cluster. */
-  readonly findDb?: ((info: ReadonlyMap<string, string>, attempt: Attempt) => Promise<number>) | undefined
-  /** Called with each connection once it has logged in. */
-  readonly onOpen?: ((connection: Connection) => void) | undefined
+  /** The last step in opening a server that is no Cluster. It is shown the INFO, and may throw to refuse it. */
+  readonly prepare?: Prepare | undefined
 }
 
 /** What a URL or a client says about how to reach Redis. */
@@ -126,7 +124,6 @@ export async function dial(
     close()
     throw error
   }
-  target.onOpen?.(connection)
   return connection
 }
 

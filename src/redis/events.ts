@@ -1,40 +1,41 @@
 import { StoreError } from '../errors.js'
 import { callListener } from '../listeners.js'
 import type { Fault } from './faults.js'
-import type { StoreEvent } from './link.js'
+
+/** What a Redis store reports about its connections. `shard` is `host:port` on a Cluster, else `'primary'`. */
+export type StoreEvent =
+  | { readonly type: 'store-error'; readonly error: StoreError }
+  | { readonly type: 'store-down'; readonly shard: string }
+  | { readonly type: 'store-up'; readonly shard: string }
+  | { readonly type: 'warning'; readonly code: 'EVICTION_POLICY'; readonly message: string }
+
+/** Hears every event, and says whether it passed it to a listener of the user's. It must not throw. */
+type Relay = (event: StoreEvent) => boolean
 
 const MAX_WARNINGS = 20
 
-interface Registration {
-  /** Undefined for the library's own listeners, which hear everything. */
-  readonly type: StoreEvent['type'] | undefined
-  readonly listener: (event: StoreEvent) => unknown
-}
-
-/** A store's listeners. */
+/** A store's listeners. What needs fixing and reaches no user is a process warning. */
 export class StoreEvents {
-  private readonly registrations = new Set<Registration>()
+  private readonly relays = new Set<Relay>()
   private readonly announced = new Set<string>()
 
-  listen(type: Registration['type'], listener: Registration['listener']): () => void {
-    const registration = { type, listener }
-    this.registrations.add(registration)
-    return () => void this.registrations.delete(registration)
+  /** Until the returned function is called. */
+  relayTo(relay: Relay): () => void {
+    this.relays.add(relay)
+    return () => void this.relays.delete(relay)
+  }
+
+  /** For a listener of the user's. */
+  listen(type: StoreEvent['type'], listener: (event: StoreEvent) => unknown): () => void {
+    return this.relayTo((event) => {
+      if (event.type === type) callListener(listener, event)
+      return event.type === type
+    })
   }
 
   /** Returns whether the event reached a listener of the user's. */
   emit(event: StoreEvent): boolean {
-    let isHeard = false
-    for (const { type, listener } of [...this.registrations]) {
-      if (type === event.type) isHeard = true
-      else if (type !== undefined) continue
-      callListener(() => {
-        const result = listener(event)
-        isHeard ||= result === true
-        return result
-      }, event)
-    }
-    return isHeard
+    return [...this.relays].map((relay) => relay(event)).includes(true)
   }
 
   /** Emits the event, or failing a listener, prints a process warning. */

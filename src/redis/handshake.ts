@@ -1,11 +1,18 @@
 import type { Connection } from './connection.js'
 import { type Attempt, dialAny, type Target } from './dial.js'
 import { isOutage, ReplyError, SetupError } from './faults.js'
-import type { Server } from './link.js'
 import type { Script } from './script.js'
 import { SlotMap, type SlotRanges } from './slot-map.js'
 
 const OLDEST_MAJOR = 7
+
+/** The server at the end of one connection. Each connection has an object of its own. */
+export interface Server {
+  /** `redis_version`, which Valkey gives as 7.2.4. */
+  readonly version: string | undefined
+  /** `run_id`, which changes at a restart. Undefined where INFO is denied or lacks it. */
+  readonly id: string | undefined
+}
 
 /** A connection to a server that has said what it is. */
 export interface Channel {
@@ -63,11 +70,7 @@ async function identify(connection: Connection, target: Target, attempt: Attempt
   if (slots === undefined && info.get('role') === 'slave' && info.get('slave_read_only') === '1') {
     throw new SetupError('The server is a replica (READONLY), and the store needs the primary.')
   }
-  target.vet?.(info)
-  if (target.findDb && slots === undefined) {
-    const db = await target.findDb(info, attempt)
-    if (db !== (target.db ?? 0)) await connection.ask('select', String(db))
-  }
+  if (slots === undefined) await target.prepare?.(connection, info, attempt)
   return {
     connection,
     server: { version, id: info.get('run_id') || undefined },

@@ -10,13 +10,11 @@ const CHECK_MS = 250
 const CHECKS_PER_PING = 4
 const SHORTEST_PATIENCE_MS = 1500
 
-interface Subscription {
-  readonly onMessage: (message: string) => void
-}
+type Listener = (message: string) => void
 
 /** All of a store's channels, on one connection that is replaced when it closes or falls silent. */
 export class Subscriptions {
-  private readonly channels = new Map<string, Set<Subscription>>()
+  private readonly channels = new Map<string, Set<Listener>>()
   private attempt: AbortController | undefined = undefined
   private connection: Connection | undefined = undefined
   private timer: Timer | undefined = undefined
@@ -34,15 +32,14 @@ export class Subscriptions {
     this.checksToGiveUp = CHECKS_PER_PING + Math.max(SHORTEST_PATIENCE_MS, 3 * timeoutMs) / CHECK_MS
   }
 
-  add(channel: string, onMessage: Subscription['onMessage']): () => void {
+  add(channel: string, onMessage: Listener): () => void {
     if (this.isClosed) return ignore
-    const subscription = { onMessage }
-    const subscriptions = this.channels.get(channel) ?? new Set()
-    this.channels.set(channel, subscriptions.add(subscription))
+    const listeners = this.channels.get(channel) ?? new Set()
+    this.channels.set(channel, listeners.add(onMessage))
     if (this.timer === undefined) this.check()
-    else if (subscriptions.size === 1) this.subscribe(channel)
+    else if (listeners.size === 1) this.subscribe(channel)
     return () => {
-      if (!subscriptions.delete(subscription) || subscriptions.size > 0) return
+      if (!listeners.delete(onMessage) || listeners.size > 0) return
       this.channels.delete(channel)
       if (this.channels.size === 0) this.stop()
       else this.connection?.send(['unsubscribe', channel], ignore)
@@ -105,6 +102,6 @@ export class Subscriptions {
   }
 
   private readonly deliver = (channel: string, message: string): void => {
-    for (const { onMessage } of this.channels.get(channel) ?? []) callListener(onMessage, message)
+    for (const onMessage of this.channels.get(channel) ?? []) callListener(onMessage, message)
   }
 }

@@ -42,7 +42,7 @@ export class Namespace implements Connection {
       return partition
     })
     this.backlog = new Backlog((index) => this.dropHeads(index), host.inBackground)
-    this.undo = [link.beforeClose(() => this.close()), link.onEvent(host.relay)]
+    this.undo = [link.beforeClose(() => this.close()), link.events.relayTo(host.relay)]
   }
 
   /** Undefined while the layout is unknown. */

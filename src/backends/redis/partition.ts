@@ -1,5 +1,6 @@
 import { Batcher } from '../../redis/batcher.js'
-import type { RedisLink, Server } from '../../redis/link.js'
+import type { Server } from '../../redis/handshake.js'
+import type { RedisLink } from '../../redis/link.js'
 import type { BackendHost, Page, Soon } from '../backend.js'
 import { type Announcer, Coherence } from './coherence.js'
 import { CACHE_SCRIPT } from './lua/script.js'

@@ -5,7 +5,7 @@ import type { Connection } from '../connection.js'
 import { type Address, type Credentials, type Dialer, logIn, type Target } from '../dial.js'
 import { SetupError } from '../faults.js'
 import { nameOf } from '../slot-map.js'
-import { type SelectingClient, selectedDb } from './selected-db.js'
+import { followSelect, type SelectingClient } from './selected-db.js'
 import { following } from './sentinel.js'
 import { parseUrl } from './url.js'
 
@@ -75,10 +75,10 @@ const at = (options: Options | undefined, { host, port }: Address) =>
   targetOf({ ...options, socket: { ...options?.socket, path: undefined, host, port } })
 
 export function nodeRedisDialer(client: Client & SelectingClient): Dialer {
-  const findDb = selectedDb(client)
+  const prepare = followSelect(client)
   return {
     keyPrefix: client._keyPrefix,
-    seeds: () => [{ ...targetOf(client.options), findDb }],
+    seeds: () => [{ ...targetOf(client.options), prepare }],
     node: (address) => at(client.options, address),
   }
 }

@@ -2,7 +2,7 @@
 
 import { ignore } from '../../ignore.js'
 import { serverPace, sleep } from '../../time/clock.js'
-import type { Attempt, Target } from '../dial.js'
+import type { Attempt, Prepare } from '../dial.js'
 
 /** The limit passes in steps, so that one long block of the event loop does not use it up. */
 const STEPS = 50
@@ -36,9 +36,9 @@ async function askClient(client: SelectingClient, { signal, onProgress }: Attemp
 }
 
 /** The first answer stands, so that all of a store's connections are to one database. */
-export function selectedDb(client: SelectingClient): Target['findDb'] {
+export function followSelect(client: SelectingClient): Prepare {
   let db: number | undefined
-  return async (info, attempt) => {
+  return async (connection, info, attempt) => {
     const configured = client.options?.database
     const selected = db ?? (client.isOpen ? await askClient(client, attempt) : (configured ?? 0))
     const areOthersInUse = [...info.keys()].some((name) => /^db[1-9]/.test(name))
@@ -50,6 +50,6 @@ export function selectedDb(client: SelectingClient): Target['findDb'] {
       )
     }
     db ??= selected ?? configured ?? 0
-    return db
+    if (db !== (configured ?? 0)) await connection.ask('select', String(db))
   }
 }

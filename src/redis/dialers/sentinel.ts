@@ -1,7 +1,7 @@
 import { ignore } from '../../ignore.js'
 import { serverPace, setTimer } from '../../time/clock.js'
 import type { Connection } from '../connection.js'
-import { type Address, type Attempt, dialAny, type Target } from '../dial.js'
+import { type Address, type Attempt, dialAny, type Prepare, type Target } from '../dial.js'
 import { SetupError } from '../faults.js'
 import { nameOf } from '../slot-map.js'
 
@@ -18,25 +18,27 @@ export function following(findPrimary: (attempt: Attempt) => Promise<Target>) {
   let last: { name: string; runId: string | undefined } | undefined
   return async (attempt: Attempt): Promise<Target[]> => {
     const primary = await findPrimary(attempt)
-    // A client or a Sentinel may not have heard of a failover yet. If there was none, a replica will be back.
-    const vet = (info: ReadonlyMap<string, string>) => {
-      const current = { name: nameOf(primary), runId: info.get('run_id') }
-      const hasRestarted = last?.name === current.name && last.runId !== current.runId
+    const name = nameOf(primary)
+    const prepare: Prepare = (connection, info) => {
+      const runId = info.get('run_id')
+      const hasRestarted = last?.name === name && last.runId !== runId
       const isAlone = info.get('connected_slaves') === '0'
+      // A client or a Sentinel may not have heard of a failover yet. If there was none, a replica will be back.
       if (hasRestarted && isAlone && Number(info.get('uptime_in_seconds')) < DEMOTION_SECONDS) {
         throw Object.assign(new Error(), { code: 'RESTARTED_WITHOUT_REPLICA' })
       }
-      last = current
+      last = { name, runId }
+      planCheck(connection)
     }
+    const planCheck = (connection: Connection) => setTimer(serverPace, () => void check(connection), CHECK_MS)
     const check = async (connection: Connection) => {
       if (connection.closedBy !== undefined) return
       // What a Sentinel says is no sign of life from the primary.
       const current = await findPrimary({ signal: attempt.signal, onProgress: ignore }).catch(() => primary)
-      if (nameOf(current) === nameOf(primary)) onOpen(connection)
+      if (nameOf(current) === name) planCheck(connection)
       else connection.close()
     }
-    const onOpen = (connection: Connection) => setTimer(serverPace, () => void check(connection), CHECK_MS)
-    return [{ ...primary, vet, onOpen }]
+    return [{ ...primary, prepare }]
   }
 }
 
