@@ -1,5 +1,5 @@
 import type { Cache } from 'stalebound'
-import { type Invalidation, MS, type Read } from '../history.js'
+import type { Invalidation, Read } from '../history.js'
 import type { ResourceName } from '../terms.js'
 import { caller } from './context.js'
 import type { CachedRow } from './resources.js'
@@ -10,8 +10,6 @@ import type { Troubles } from './troubles.js'
 export const KEYS = 32
 /** The other keys are never written, so that their values live until the bound. */
 export const WRITTEN_KEYS = 20
-/** After a failed invalidation, an instance stays away from Redis until its retry. */
-const RETRY_PAUSE = 2000 * MS
 
 /** What a group of actions on the cache is made from. */
 export interface Scene {
@@ -41,7 +39,7 @@ export class Calls {
     const { by, hasNearCopies, now, record } = this.stage
     const end = now()
     const inside = openTransaction.getStore()
-    const wasCutOff = entry?.stale ? this.troubles.wasCutOffSince(start - RETRY_PAUSE) : undefined
+    const wasCutOff = entry?.stale ? this.troubles.wasCutOffOrRecoveringSince(start) : undefined
     const call = { by, resource, keys, hasNearCopies, tightMs, inside, start, end }
     record({ kind: 'read', ...call, rows, entry, wasCutOff })
     // The history is JSON, so types are compared here.

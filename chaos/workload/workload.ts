@@ -70,13 +70,13 @@ export class Workload {
   }
 
   async close(): Promise<void> {
+    this.troubles.stop()
     await Promise.all([this.cached.cache.close(), this.stampede.cache.close()])
   }
 
   private tick(): void {
     const { by, now, record } = this.stage
     this.ticks++
-    this.troubles.noteRunning()
     for (const call of this.running) {
       if (this.ticks - call.tick < HANG_TICKS) break
       this.running.delete(call)
