@@ -17,6 +17,8 @@ export interface WorkerSetup {
   readonly client: ClientName
   readonly hasNearCopies: boolean
   readonly readsPerSecond: number
+  /** Scales the rate of its calls. */
+  readonly pace: number
   /** The relay's port for each server's. */
   readonly relayPorts: Record<number, number>
   /** Through a relay too. */

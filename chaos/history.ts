@@ -89,7 +89,7 @@ export interface SharedLoad extends Call {
   readonly key: number
   /** Whether the process lost touch with Redis, or had its clock stepped, between the two. */
   readonly wasCutOff: boolean
-  /** Whether it paused for long enough to lose its lease. */
+  /** Whether it, or its link, was slow enough to lose it the lease. */
   readonly hasStalled: boolean
 }
 

@@ -19,6 +19,7 @@ const options = program
   .option('--seed <n>', 'decides the faults, the clients and the mix of calls', whole, 1)
   .addOption(new Option('--topology <names...>', 'where to run').choices(NAMES).default(NAMES))
   .option('--operations <n>', 'go through the topologies again until there have been this many', whole, 0)
+  .option('--pace <share>', 'scales the rate of calls, for a slow or busy machine', positive, 1)
   .option('--fault <texts...>', 'inject only the faults whose names hold one of these', [''])
   .option('--until <rule>', 'stop at the first violation of this rule')
   .option('--verbose', 'print each fault, with its time in the history')
@@ -28,6 +29,7 @@ const options = program
     seed: number
     topology: Topology[]
     operations: number
+    pace: number
     fault: string[]
     until?: string
     verbose?: true
@@ -62,6 +64,15 @@ const total = (counts: Counts) => Object.values(counts).reduce((sum, number) => 
 const figures = () => [checker.operations, total(faults), total(checker.verdicts.violated)]
 
 const dice = new Dice(options.seed)
+const common = {
+  checker,
+  originSeconds,
+  pace: options.pace,
+  signal: stop.signal,
+  isWanted,
+  onFault,
+  onProcess,
+}
 const rows = new Map<Topology, number[]>()
 const { length } = options.topology
 for (
@@ -70,7 +81,7 @@ for (
   round++
 ) {
   const topology = options.topology[round % length] as Topology
-  const run = { dice: dice.fork(), checker, originSeconds, signal: stop.signal, isWanted, onFault, onProcess }
+  const run = { ...common, dice: dice.fork() }
   const before = figures()
   await Round.play(run, topology, options.seconds / length)
   rows.set(

@@ -39,6 +39,7 @@ export interface Run {
   readonly dice: Dice
   readonly checker: Checker
   readonly originSeconds: number
+  readonly pace: number
   /** Ends the faults early. */
   readonly signal: AbortSignal
   isWanted(fault: string): boolean
@@ -100,7 +101,8 @@ export class Round {
     this.run.onProcess(client)
     const by = `${this.server.kind}-${++processCount}-${client}`
     const seed = this.processDice.between(0, 2 ** 31)
-    return { by, client, seed, release: processCount, originSeconds: this.run.originSeconds }
+    const { originSeconds, pace } = this.run
+    return { by, client, seed, release: processCount, originSeconds, pace }
   }
 
   mishap(rule: Mishap['rule'], by: string, detail: string): void {

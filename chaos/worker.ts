@@ -68,17 +68,17 @@ const stage = {
   record,
   firstKey: () => 0,
 }
-const { postgresUrl, readsPerSecond } = setup
+const { postgresUrl, readsPerSecond, pace } = setup
 // Beside a database, nearly all calls are of the resources that follow it.
 const following = postgresUrl
   ? (await import('./postgres/readers.js')).followDatabase(
       stage,
       postgresUrl,
-      Math.min(readsPerSecond, 2000),
+      pace * Math.min(readsPerSecond, 2000),
       () => workload.source,
     )
   : undefined
-const workload: Workload = new Workload(stage, readsPerSecond, following?.actions, following ? 0.01 : 1)
+const workload: Workload = new Workload(stage, readsPerSecond, following?.actions, following ? 0.01 : pace)
 setInterval(report, SEND_EVERY_MS)
 
 async function obey(order: Order): Promise<void> {

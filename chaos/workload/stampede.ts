@@ -32,6 +32,8 @@ export class Stampede {
       maxStaleness: '10s',
       jitter: 'off',
       refreshAhead: false,
+      // Beyond any step of the clock. After a load has failed, each waiter may try for itself.
+      loadTimeout: '24h',
       load: (key: number) => this.load(key),
     })
   }

@@ -7,6 +7,8 @@ import { hasPostgres } from '../support/postgres.js'
 // The run reports its own hangs, which takes it a while on a busy machine.
 const LIMIT_MS = 240_000
 const SEED = 11
+/** The four runs share the machine with each other, and with other tests. */
+const PACE = 0.2
 /** Deploys, crowds and floods take too long. */
 const FAULTS = 'snapshot failover migration eviction clock link loader client table trigger'
 const RULES = 'bound invalidation strong dependency transaction context isolation memory immortal-key'.split(
@@ -20,7 +22,7 @@ it.concurrent.for(['single', 'cluster', 'sentinel', ...WITH_DATABASE])(
   { timeout: LIMIT_MS },
   async (topology) => {
     const args =
-      `--import tsx chaos/main.ts --seconds 4 --seed ${SEED} --topology ${topology} --fault ${FAULTS}`.split(
+      `--import tsx chaos/main.ts --seconds 4 --pace ${PACE} --seed ${SEED} --topology ${topology} --fault ${FAULTS}`.split(
         ' ',
       )
     const run = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'], timeout: LIMIT_MS })
