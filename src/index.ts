@@ -20,6 +20,7 @@ export {
   type FeedReport,
   type FeedStatus,
   type FeedTarget,
+  type FeedType,
   type Follow,
   type NoProofReason,
 } from './follow/feed.js'

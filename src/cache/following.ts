@@ -129,12 +129,14 @@ export class Following {
     const route = this.routeOf(key)
     const tags = [route.tag]
     let isComplete = true
-    for (const follow of this.settings.follows) {
-      if (follow.column === undefined || (route.isByKey && isAboutKey(follow))) continue
+    for (const [i, follow] of this.settings.follows.entries()) {
+      if (follow.column === undefined) continue
+      const isByKey = route.isByKey && isAboutKey(follow)
       const picked = follow.pick ? follow.pick(arg, value) : this.loneValueIn(arg)
       for (const each of follow.pick && Array.isArray(picked) ? picked : [picked]) {
-        if (each === undefined || each === null) isComplete = false
-        else tags.push(rowTag(follow, this.spell(this.textOf(each, follow))))
+        const text = each === undefined || each === null ? undefined : this.textOf(each, follow)
+        isComplete &&= text !== undefined && this.follower.canHold(route.plan, i, text)
+        if (text !== undefined && !isByKey) tags.push(rowTag(follow, this.spell(text)))
       }
     }
     return { tags, isComplete }

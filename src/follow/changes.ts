@@ -23,7 +23,7 @@ export class Changes {
 
   constructor(
     readonly report: FeedReport,
-    private readonly feed: Feed,
+    feed: Feed,
   ) {
     for (const { table, column, value } of report.changes) {
       const changes = this.byTable.get(table) ?? { mayAllHaveChanged: false, valuesByColumn: new Map() }
@@ -32,7 +32,7 @@ export class Changes {
       else if (value !== undefined)
         changes.valuesByColumn.set(
           column,
-          (changes.valuesByColumn.get(column) ?? new Set()).add(String(value)),
+          (changes.valuesByColumn.get(column) ?? new Set()).add(feed.spell?.(String(value)) ?? String(value)),
         )
     }
   }
@@ -54,7 +54,12 @@ export class Changes {
       provesAfter: isNew || endsProof ? THIS_WRITE : standing.provesAfter,
       isUnsettled: (isUnsettled && !dropsAll) || undefined,
       gap: gap && { reason: gap.reason, message: gap.message },
+      types: this.report.types && plan.targets.map((target) => this.typeOf(target)),
     }
+  }
+
+  private typeOf({ table, column }: FeedTarget): string {
+    return this.report.types?.find((each) => each.table === table && each.column === column)?.type ?? ''
   }
 
   private gapIn({ targets }: Plan) {
@@ -79,7 +84,7 @@ export class Changes {
     for (const target of targets) {
       const values = [...(this.valuesOf(target) ?? [])]
       if (!target.isKey) {
-        for (const value of values) drops.tags.add(rowTag(target, this.feed.spell?.(value) ?? value))
+        for (const value of values) drops.tags.add(rowTag(target, value))
       } else if (values.length > 0) {
         drops.keys.push({ resource, version, commitWindowMs, lagMs, keys: values.map(keyFromText) })
       }

@@ -25,6 +25,11 @@ export interface FeedGap extends FeedTarget {
   readonly message: string
 }
 
+/** What a followed column can hold, in words that only the feed's own `canHold` reads. */
+export interface FeedType extends FeedTarget {
+  readonly type: string
+}
+
 /** The answer to "what changed since this cursor?". */
 export interface FeedReport {
   /** Names the data. Processes that get the same name share one stream of polls, so two databases need two. */
@@ -34,6 +39,7 @@ export interface FeedReport {
   /** With `gaps`, it must account for every change of the targets that was committed before the call. */
   readonly changes: readonly FeedChange[]
   readonly gaps?: readonly FeedGap[] | undefined
+  readonly types?: readonly FeedType[] | undefined
   /** If a change that a loader may have seen has been rolled back: the `askedAt` of a call from before it was made. */
   readonly rolledBackSince?: number | undefined
 }
@@ -46,11 +52,10 @@ export interface Feed {
     targets: readonly FeedTarget[],
     askedAt: number,
   ): FeedReport | PromiseLike<FeedReport>
-  /**
-   * Gives one spelling to all texts that the source may take for one value, as `'042'` and `'42'`. It must leave
-   * the source's own spelling of such a value as it is. Joining too many costs only loads.
-   */
+  /** Gives one spelling to all texts that may stand for one value, as `'042'` and `'42'`. Joining too many costs only loads. */
   spell?(value: string): string
+  /** If not, the loader must have found its row by some other value, and the entry gets no proof. */
+  canHold?(type: string, value: string): boolean
 }
 
 /** What a column can be compared with. */

@@ -105,6 +105,15 @@ export class Follower implements FeedUser {
     return progress.covers(plan, span) ? Math.floor(progress.provenAt + page.toLocal) : -Infinity
   }
 
+  /** Whether the column of one of the plan's targets is known to be able to hold the value. */
+  canHold({ id }: Plan, target: number, value: string): boolean {
+    const { source } = this.feed
+    if (source.canHold === undefined) return true
+    const [page] = this.poller.pages
+    const type = page && this.poller.progressOf(page).standings.get(id)?.types?.[target]
+    return !!type && source.canHold(type, value)
+  }
+
   /** The newest page whose drops have reached the copies that have this trust. */
   pageFor(trust: Trust): Page | undefined {
     return this.poller.ledger?.heardBy(trust)

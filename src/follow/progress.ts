@@ -29,6 +29,8 @@ export interface Standing {
   readonly isUnsettled?: boolean | undefined
   /** What the last poll could not vouch for. */
   readonly gap?: { readonly reason: NoProofReason; readonly message: string } | undefined
+  /** Of each target's column, where the feed tells that. */
+  readonly types?: readonly string[] | undefined
 }
 
 const isSoundStanding = ({ plan, until, provesAfter = 0 }: Standing) =>

@@ -1,9 +1,9 @@
 // Turns the reply to a poll into what the cache is told.
-import type { FeedChange, FeedGap, FeedReport, FeedTarget } from '../follow/feed.js'
+import type { FeedChange, FeedGap, FeedReport, FeedTarget, FeedType } from '../follow/feed.js'
 import { type Cursor, cursorText, sealOf } from './cursor.js'
 import { findRollbacks, firstTrail } from './rollbacks.js'
 import { isAhead, type PgSnapshot, parseSnapshot } from './snapshot.js'
-import { spell } from './spelling.js'
+import { typeOf } from './spelling.js'
 import type { LogStatus, TargetStatus } from './sql/poll.js'
 import type { Answer } from './statements.js'
 
@@ -27,7 +27,7 @@ function changesOf({ table, column }: FeedTarget, status: TargetStatus): FeedCha
   if (status.values === null) return [{ table }]
   const values = [...new Set(status.values.flat())]
   if (values.length === 0) return [{ table, column }]
-  return values.map((value) => ({ table, column, value: status.isBoolean ? spell(value) : value }))
+  return values.map((value) => ({ table, column, value }))
 }
 
 /** `since` is undefined on a first poll, and `'unreadable'` if its text was no cursor. */
@@ -46,6 +46,7 @@ export function reportOf(
   const loss = findLoss(cursor?.snapshot, snapshot, reply.log)
   const seals: string[] = []
   const gaps: FeedGap[] = []
+  const types: FeedType[] = []
   const changes: FeedChange[][] = []
   /** A column's changes are its table's too. To report the table as well would end the proof of all its rows. */
   const toldByColumn = new Set<string>()
@@ -59,6 +60,7 @@ export function reportOf(
     }
     const seal = sealOf([source, reply.log?.fingerprint, target.table, target.column, status.fingerprint])
     seals.push(seal)
+    if (status.printer !== null) types.push({ ...target, type: typeOf(status.printer, status.labels) })
     if (since === undefined || (target.column === undefined && toldByColumn.has(target.table))) continue
     const reset = loss ?? (cursor?.seals.includes(seal) ? undefined : RESETS.altered)
     if (reset !== undefined) {
@@ -77,6 +79,7 @@ export function reportOf(
     cursor: cursorText({ snapshot, seals, trail }),
     changes: changes.flat(),
     gaps,
+    types,
     rolledBackSince,
   }
 }

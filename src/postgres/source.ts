@@ -2,7 +2,7 @@ import type { Feed } from '../follow/feed.js'
 import type { Database } from './clients.js'
 import { parseCursor } from './cursor.js'
 import { reportOf } from './report.js'
-import { spell } from './spelling.js'
+import { canHold, spell } from './spelling.js'
 import { Statements } from './statements.js'
 
 /** A full change table takes two prunings to mend, and one more if the server has just started. */
@@ -13,6 +13,7 @@ export function postgresSource(database: Database): Feed {
   const statements = new Statements(database)
   return {
     spell,
+    canHold,
     async changesSince(cursor, targets, askedAt) {
       const since = cursor === undefined ? undefined : parseCursor(cursor)
       let answer = await statements.poll(targets, since)

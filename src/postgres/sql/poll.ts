@@ -45,7 +45,7 @@ where pronamespace = 'stalebound'::regnamespace and tgtype = 29 and tgattr = '' 
 -- The fingerprint changes with whatever can alter rows unseen: TRUNCATE, ALTER, a partition, a disabled trigger.
 create or replace function stalebound.coverage(path name[], schema_name name, table_name name, column_name name,
   out relid oid, out members oid[], out roots oid[], out counters text[], out fingerprint text,
-  out is_boolean boolean, out refusal text, out problem text)
+  out printer text, out labels text[], out refusal text, out problem text)
 language plpgsql stable set search_path = pg_catalog, pg_temp as $coverage$
 #variable_conflict use_variable
 declare
@@ -83,10 +83,11 @@ begin
     select concat(a.xmin, array(select e.xmin from pg_enum e where enumtypid = atttypid order by e.oid))
     from pg_attribute a where attrelid = relid and attnum > 0 order by attnum)), 'UTF8')), 'hex');
 
-  select format_type(atttypid, atttypmod) as type, typoutput, attgenerated, collisdeterministic into attribute
+  select format_type(atttypid, atttypmod) as type, typoutput, coalesce(nullif(typbasetype, 0), atttypid) as base, attgenerated, collisdeterministic into attribute
   from pg_attribute join pg_type on pg_type.oid = atttypid left join pg_collation on pg_collation.oid = attcollation
   where attrelid = relid and attname = column_name and attnum > 0;
-  is_boolean := attribute.typoutput = 'boolout'::regproc;
+  printer := attribute.typoutput;
+  labels := array(select enumlabel from pg_enum where enumtypid = attribute.base order by enumsortorder);
   refusal := case
     when other_kind is not null then
       format('%s is not an ordinary table, so no trigger sees its changes. Follow the tables behind it.', other_kind)
@@ -176,7 +177,7 @@ begin
       ) from stalebound.status),
       'targets', array(
         select json_build_object('problem', coalesce(refusal, problem), 'fingerprint', fingerprint,
-          'isBoolean', is_boolean, 'hasChanged', size is not null, 'values', lists)
+          'printer', printer, 'labels', labels, 'hasChanged', size is not null, 'values', lists)
         from targets left join limited using (place) order by place))
   );
 end $poll$;`
@@ -222,7 +223,9 @@ export interface LogStatus {
 export interface TargetStatus {
   readonly problem: string | null
   readonly fingerprint: string | null
-  readonly isBoolean: boolean | null
+  /** The function that prints the column's values, and an enum's labels. */
+  readonly printer: string | null
+  readonly labels: readonly string[]
   readonly hasChanged: boolean
   /** Null where any row may have changed. */
   readonly values: readonly (readonly string[])[] | null

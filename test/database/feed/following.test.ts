@@ -17,25 +17,20 @@ const SHOP = `${PRODUCTS}; create table lines (order_id uuid, line int, product_
 describe.each(DATABASES)('on %s', (_, use) => {
   const { create } = use()
 
-  function declare(pool, follows, load) {
-    const feed = postgresFeed(pool, { every: '20ms' })
-    onTestFinished(feed.close)
-    const resource: any = createCache().resource('it', { maxStaleness, follows: follows(feed), load })
-    return { feed, resource }
-  }
-
   test('a row that a loader saw before its rollback goes within the bound, and older entries stay', async () => {
     const { pool, url } = await create()
     const connection = url ? await openClient(url) : pool
     const loaded: number[] = []
-    const { feed, resource } = declare(
-      pool,
-      (feed) => feed.rows('products', 'id'),
-      async (id) => {
+    const feed = postgresFeed(pool, { every: '20ms' })
+    onTestFinished(feed.close)
+    const resource = createCache().resource('name', {
+      maxStaleness,
+      follows: feed.rows('products', 'id'),
+      async load(id: number) {
         loaded.push(id)
         return (await connection.query('select name from products where id = $1', [id])).rows[0]?.name
       },
-    )
+    })
     await feed.sync()
     const startedAt = performance.now()
     await resource.get(2)
@@ -49,6 +44,43 @@ describe.each(DATABASES)('on %s', (_, use) => {
     await sleep(BOUND_MS)
     await feed.sync()
     expect([await resource.get(1), await resource.get(2), loaded]).toEqual(['Kettle', 'Teapot', [2, 1, 1]])
+  })
+
+  test('a key that its loader rewrites is dropped with its row, or gets no proof', async () => {
+    const { pool, run } = await create(
+      `create type stage as enum ('In-Progress'); create table things (id int, token uuid, email text, stage stage, is_on bool, price int);
+      insert into things values (7, '${TOKEN}', 'Ann@Example.com', 'In-Progress', true, 1)`,
+      { things: ['id', 'token', 'email', 'stage', 'is_on'] },
+    )
+    const keys = {
+      id: { proved: [7, '007', ' 7'], unproved: ['7-kettle', '7.5', '7_0', '7e1', 'thing:7'] },
+      token: { proved: [TOKEN, TOKEN.toUpperCase()], unproved: [`thing_${TOKEN}`] },
+      email: { proved: ['Ann@Example.com', 'ann@example.com', ' ANN@EXAMPLE.COM'], unproved: [] },
+      stage: { proved: ['In-Progress', 'in-progress'], unproved: ['IN_PROGRESS'] },
+      is_on: { proved: [true, 1, 'Yes'], unproved: ['enabled'] },
+    }
+    const load = async () => (await pool.query('select price from things')).rows[0].price
+    const feed = postgresFeed(pool, { every: '20ms' })
+    onTestFinished(feed.close)
+    const cache = createCache()
+    const reads = Object.entries(keys).flatMap(([column, { proved, unproved }]) =>
+      [undefined, (key) => key].flatMap((pick) => {
+        const follows = feed.rows('things', column, pick)
+        const resource: any = cache.resource(`${column} ${!pick}`, { maxStaleness, follows, load })
+        return [...proved, ...unproved].map((key, i) => ({ resource, key, isProved: i < proved.length }))
+      }),
+    )
+    const readAll = () => Promise.all(reads.map(({ resource, key }) => resource.get(key)))
+    await eventually(async () => {
+      await readAll()
+      await sleep(BOUND_MS + 20)
+      await feed.sync()
+      const entries = await Promise.all(reads.map(({ resource, key }) => resource.peek(key)))
+      expect(reads.filter(({ isProved }, i) => isProved !== !!entries[i]).map(({ key }) => key)).toEqual([])
+    })
+    await run('update things set price = 2')
+    await feed.sync()
+    expect(await readAll()).toEqual(reads.map(() => 2))
   })
 
   onEachStore((target, kind) => {
