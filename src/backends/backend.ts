@@ -164,9 +164,9 @@ export interface Offer {
   readonly tags: readonly string[] | undefined
   /** What the TTL strategy leaves for other processes. */
   readonly note: string
-  /** The plan under which a feed may prove it unchanged, up to what time, and how long its load may have taken. */
+  /** The plan and loader under which a feed may prove it unchanged, up to what time, and the most that its load took. */
   readonly proof?:
-    | { readonly planId: string; readonly provableTo: number; readonly loadMs: number }
+    | { readonly proofId: string; readonly provableTo: number; readonly loadMs: number }
     | undefined
 }
 

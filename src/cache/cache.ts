@@ -60,12 +60,7 @@ function open(engine: Engine, initial: CacheSettings, versions: CodeVersions | u
   let settings = initial
   let wraps = newWraps()
 
-  function declare(
-    name: string,
-    options: unknown,
-    internals?: Internals,
-    code: unknown[] = [],
-  ): CachedResource {
+  function declare(name: string, options: unknown, internals?: Internals): CachedResource {
     checkOpen()
     if (engine.named.has(checkName("cache.resource: the resource's name", name)) && versions === undefined) {
       throw new OptionError(
@@ -80,7 +75,9 @@ function open(engine: Engine, initial: CacheSettings, versions: CodeVersions | u
     }
     const merged = applyPolicy(settings.policy, name, options as Record<string, unknown>)
     const own = resolveSettings(name, merged as AnyResourceOptions, settings, internals)
-    const version = versions?.versionOf(name, own.version, [...code, own.load, own.loadMany]) ?? own.version
+    const version =
+      versions?.versionOf(name, own.version, [own.loaderOf?.(undefined), own.load, own.loadMany]) ??
+      own.version
     return engine.declare({ ...own, version })
   }
 
@@ -112,7 +109,11 @@ function open(engine: Engine, initial: CacheSettings, versions: CodeVersions | u
         )
       }
       const load = (args: never) => Reflect.apply(fn, undefined, args)
-      const resource = declare(name, { ...options, load }, { keyPart: withoutTrailingUndefined }, [fn])
+      const resource = declare(
+        name,
+        { ...options, load },
+        { keyPart: withoutTrailingUndefined, loaderOf: () => fn },
+      )
       const invalidate = (...args: unknown[]) => resource.invalidate(args)
       return Object.assign((...args: unknown[]) => resource.get(args), { invalidate, resource }) as never
     },

@@ -9,6 +9,7 @@ import { describeKind } from '../options.js'
 import { isStructured } from './keys.js'
 import type { Meter } from './meter.js'
 import type { Settings } from './settings/resource.js'
+import { codeOf } from './singleton.js'
 import type { Followed, Snapshot } from './snapshot.js'
 
 /** One plan of a resource, and what its entries do with the proof. */
@@ -63,11 +64,8 @@ class FollowedValue implements Followed {
   constructor(
     private readonly route: Route,
     readonly provableTo: number,
+    readonly proofId: string,
   ) {}
-
-  get planId(): string {
-    return this.route.plan.id
-  }
 
   catchUp(snapshot: Snapshot, trust: Trust): void {
     const { route } = this
@@ -90,6 +88,7 @@ export class Following {
   /** For the keys that the source would spell otherwise, such as `'042'`. Made when the first is read. */
   private misspelt: Route | undefined = undefined
   private lastReason: NoProofReason | undefined = undefined
+  private lastCode: { readonly loader: unknown; readonly text: string } | undefined = undefined
 
   constructor(
     private readonly settings: Settings,
@@ -143,9 +142,15 @@ export class Following {
   }
 
   /** Lets a proof move the snapshot's age on, as far as `provableTo`. */
-  attach(snapshot: Snapshot, key: TableKey, provableTo: number, route = this.routeOf(key)): FollowedValue {
+  attach(
+    snapshot: Snapshot,
+    arg: unknown,
+    key: TableKey,
+    provableTo: number,
+    route = this.routeOf(key),
+  ): FollowedValue {
     const { budgetMs, graceMs } = this.settings
-    const followed = new FollowedValue(route, provableTo)
+    const followed = new FollowedValue(route, provableTo, this.proofIdOf(route, arg))
     const lastUse = Math.min(provableTo + budgetMs, snapshot.boundUntil) + graceMs
     snapshot.usefulUntil = Math.max(snapshot.usefulUntil, Math.min(lastUse, snapshot.endsAt))
     snapshot.followed = followed
@@ -153,12 +158,19 @@ export class Following {
   }
 
   /** For a value from the backend, which came with the page that speaks of it. */
-  adopt(snapshot: Snapshot, key: TableKey, { id, proof, page, since, inheritedMs }: Found): void {
+  adopt(
+    snapshot: Snapshot,
+    arg: unknown,
+    key: TableKey,
+    { id, proof, page, since, inheritedMs }: Found,
+  ): void {
     const { keepForMs, budgetMs } = this.settings
     const route = this.routeOf(key)
-    const provableTo = proof?.planId === route.plan.id ? proof.provableTo : -Infinity
+    const provableTo =
+      proof && String(proof.proofId).startsWith(this.proofIdOf(route, arg)) ? proof.provableTo : -Infinity
     const followed = this.attach(
       snapshot,
+      arg,
       key,
       Math.min(provableTo, since + inheritedMs + keepForMs - budgetMs),
       route,
@@ -186,6 +198,24 @@ export class Following {
     const warning = `${this.settings.owner} has a plain TTL for as long as its feed gives no proof. ${message}`
     // Once for each reason, or a passing outage would use up the warning of a trigger that is dropped later.
     this.meter.warn('NO_PROOF', warning, reason)
+  }
+
+  /**
+   * What another release's loader stored has a plain TTL here. The plan stays the same, so both share polls and drops.
+   * A resource without a loader gives only the start, and so takes any loader's.
+   */
+  private proofIdOf({ plan }: Route, arg: unknown): string {
+    const { load, loadMany, loaderOf } = this.settings
+    if (!load && !loadMany) return plan.id
+    const loader = loaderOf?.(arg)
+    if (this.lastCode === undefined || this.lastCode.loader !== loader)
+      this.lastCode = {
+        loader,
+        text: codeOf(loader ? [loader] : [load, loadMany])
+          .toString(36)
+          .padStart(7, '0'),
+      }
+    return plan.id + this.lastCode.text
   }
 
   private routeOf(key: TableKey): Route {

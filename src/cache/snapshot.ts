@@ -9,7 +9,8 @@ export type Keeping = 'anywhere' | 'local' | 'nowhere'
 
 /** How a value follows a feed. */
 export interface Followed {
-  readonly planId: string
+  /** Names the plan, and the source text of the loader. */
+  readonly proofId: string
   /** No proof moves its age on past this. */
   readonly provableTo: number
   /** That of the lease that it was loaded under, once the backend has confirmed it. */

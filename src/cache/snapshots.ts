@@ -98,7 +98,7 @@ export class Snapshots {
     if (following) {
       const isProvable = label?.isComplete && !origin.isStale && origin.provableTo >= origin.since
       const provableTo = isProvable ? this.expiry.lastProofFor(origin.startedAt, now) : -Infinity
-      following.attach(snapshot, key, Math.min(provableTo, origin.provableTo))
+      following.attach(snapshot, arg, key, Math.min(provableTo, origin.provableTo))
     }
     snapshot.endAt(origin.endsAt)
     const text =
@@ -125,7 +125,7 @@ export class Snapshots {
     this.expiry.adopt(snapshot, key, found, now)
     snapshot.endAt(found.endsAt)
     snapshot.applyWindow(found.changedAt, this.settings)
-    this.following?.adopt(snapshot, key, found)
+    this.following?.adopt(snapshot, arg, key, found)
     return snapshot
   }
 

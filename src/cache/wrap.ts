@@ -37,7 +37,11 @@ const OPTION_NAMES = [...DECLARED, 'follows', 'tags', 'signal', 'track'] satisfi
 const MAX_DECLARATIONS = 1000
 const NO_TAGS: readonly string[] = []
 
-const INTERNALS: Internals = { keyPart: (call) => (call as Call).key, hasTagsByCall: true }
+const INTERNALS: Internals = {
+  keyPart: (call) => (call as Call).key,
+  loaderOf: (call) => (call as Call).load,
+  hasTagsByCall: true,
+}
 const load = (call: unknown, context: LoadContext) => (call as Call).load.call(undefined, context)
 const tags = (call: unknown) => (call as Call).tags
 const ttlOf = (value: unknown, call: unknown) => ((call as Call).ttl as (value: unknown) => never)(value)

@@ -223,9 +223,9 @@ onEachStore((targetOf, kind) => {
     await eventually(async () => expect(await orders.get(1)).toBe(2))
   })
 
-  test('five instances make one stream of polls', async (context) => {
+  test('five instances of two releases make one stream of polls', async (context) => {
     const { start } = setUp(context)
-    const apps = range(5).map(() => start(undefined, '200ms'))
+    const apps = range(5).map((i) => start(() => (i % 2 ? { load: () => 'new' } : {}), '200ms'))
     const polls = () => apps.reduce((sum, { link }) => sum + link.polls, 0)
     const readFor = async (ms) => {
       for (const end = Date.now() + ms; Date.now() < end; await sleep(20))
@@ -261,6 +261,34 @@ onEachStore((targetOf, kind) => {
     db.changeUnseen('products', 1)
     expect(await next.products.get(1)).toBe(2)
   })
+
+  test.for(['resource', 'memoize', 'wrap'])(
+    'the proof keeps no entry of another loader, in %s, and two releases share their drops',
+    async (way, context) => {
+      const { db, start } = setUp(context, false)
+      function release(load) {
+        const { cache, feed } = start(() => ({ follows: undefined }))
+        const options = { ...tight(), follows: feed.rows('products', 'id', () => 1) }
+        const resource = way === 'resource' && cache.resource(way, { ...options, load })
+        const memoized = way === 'memoize' && cache.memoize(way, load, options)
+        const read = () =>
+          resource ? resource.get(1) : memoized ? memoized(1) : cache.wrap(way, load, options)
+        return { feed, read }
+      }
+      const old = release(() => `old ${db.read('products', 1)}`)
+      const next = release(() => `new ${db.read('products', 1)}`)
+      await old.read()
+      await old.feed.sync()
+      await old.read()
+      await sleep(BUDGET_MS + 5)
+      await next.feed.sync()
+      expect(await next.read()).toBe('new 1')
+
+      db.change('products', 1)
+      await old.feed.sync()
+      expect([await next.read(), await old.read()].map((value) => value.at(-1))).toEqual(['2', '2'])
+    },
+  )
 
   test('a mismatch that one instance finds ends the proof for all', async (context) => {
     const { db, start } = setUp(context)

@@ -25,7 +25,7 @@ const OFFER = {
   isStale: true,
   boundUntil: 800,
   endsAt: 700,
-  proof: { planId: 'p', provableTo: 600, loadMs: 3 },
+  proof: { proofId: 'p', provableTo: 600, loadMs: 3 },
 }
 const stored = (offer) => `${FORMAT} epoch 77 ${formatValue({ ...OFFER, ...offer }, 5000, 40)}`
 

@@ -40,7 +40,8 @@ export class Method {
     this.resource = (cache as Cache<true>).resource(name, {
       ...options,
       copy: this.copies,
-      load: (call: Call) => this.load(call),
+      // The cache tells one release's loader from another's by its text.
+      load: Object.assign((call: Call) => this.load(call), { toString: () => String(declaration.original) }),
       ...(ttl !== undefined && {
         ttl: typeof ttl === 'function' ? (value: unknown, { args }: Call) => ttl(value, args) : ttl,
       }),

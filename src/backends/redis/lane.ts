@@ -179,7 +179,7 @@ export class Lane {
       isStale,
       tags,
       note,
-      proof: proof && { planId: proof[0], provableTo: since + proof[1], loadMs: proof[2] },
+      proof: proof && { proofId: proof[0], provableTo: since + proof[1], loadMs: proof[2] },
       page,
       trust,
       changedAt: Math.max(this.changeTime(about, value.changedAt), mark.changedAt) + toLocal,

@@ -106,7 +106,7 @@ type Extras = Partial<
   Pick<Offer, 'tags' | 'note' | 'inheritedMs' | 'isStale'> & {
     boundMs: number
     endMs: number
-    proof: [planId: string, provableMs: number, loadMs: number]
+    proof: [proofId: string, provableMs: number, loadMs: number]
   }
 >
 const NO_EXTRAS: Extras = {}
@@ -143,7 +143,7 @@ function formatExtras({ tags, note, inheritedMs, isStale, since, boundUntil, end
     isStale: isStale || undefined,
     boundMs: after(boundUntil),
     endMs: after(endsAt),
-    proof: proof && [proof.planId, after(proof.provableTo), proof.loadMs],
+    proof: proof && [proof.proofId, after(proof.provableTo), proof.loadMs],
   })
 }
 

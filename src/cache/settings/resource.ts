@@ -59,6 +59,8 @@ export type Settings = Readonly<ReturnType<typeof resolveSettings>>
 /** What `wrap` and `memoize` set, and users cannot. */
 export interface Internals {
   readonly keyPart?: (arg: unknown) => unknown
+  /** The user's function that `load` calls. */
+  readonly loaderOf?: (arg: unknown) => unknown
   /** Whether `tags` gives each call's own, whatever the value. */
   readonly hasTagsByCall?: boolean
 }
@@ -212,6 +214,7 @@ export function resolveSettings(
     maxBatchSize: optional('maxBatchSize', checkCount) ?? (load ? Infinity : DEFAULT_MAX_BATCH_SIZE),
     key,
     keyPart: internals.keyPart,
+    loaderOf: internals.loaderOf,
     hasTagsByCall: internals.hasTagsByCall ?? false,
     tags: optional('tags', checkFunction),
     version:

@@ -71,6 +71,30 @@ describe.each(STORE_KINDS)('on %s', (kind) => {
     },
   )
 
+  test("a proof does not keep what another release's method stored", async () => {
+    const { feed } = fakeDatabase().connect({ every: '20ms' })
+    const [options, shared] = [
+      { maxStaleness: '200ms', follows: feed.table('products') },
+      { namespace: uniqueName() },
+    ]
+    async function release(find) {
+      class Service {}
+      const descriptor = { value: find, writable: true, configurable: true }
+      Object.defineProperty(
+        Service.prototype,
+        'find',
+        Cached(options)(Service.prototype, 'find', descriptor) ?? descriptor,
+      )
+      return (await provide(Service, shared)).service
+    }
+    const [old, next] = [await release(async () => 'old'), await release(async () => 'new')]
+    await feed.sync()
+    expect(await old.find()).toBe('old')
+    await new Promise((resolve) => setTimeout(resolve, 210))
+    await feed.sync()
+    expect(await next.find()).toBe('new')
+  })
+
   test('an invalidation beats a call that is running', async () => {
     const { pass, reached, open } = checkpoint()
     let row = 'old'
