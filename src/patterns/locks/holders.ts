@@ -24,7 +24,7 @@ export interface Holders {
   /** How long to pause before the next `takeTurn`, when the line has not moved for `stillMs`. */
   retryInMs(key: string, ahead: number, stillMs: number): number
   /** Never shortens the hold, so that a late call cannot undo a longer one. */
-  extend(claim: Claim): Promise<boolean>
+  extend(claim: Claim, ttlMs: number): Promise<boolean>
   /** Ends the claim now. The lock stays taken, by nobody, for `keepMs` more if that is above 0. */
   release(claim: Claim, keepMs: number): Promise<boolean>
 }

@@ -52,7 +52,7 @@ export class HeldLock implements Lock {
     const ttlMs = ttl === undefined ? this.claim.ttlMs : parseLifetime('extend: ttl', ttl)
     if (this.state !== 'held') return false
     const sentAt = this.holders.clock.now()
-    if (await this.holders.extend({ ...this.claim, ttlMs })) {
+    if (await this.holders.extend(this.claim, ttlMs)) {
       this.heldUntil = Math.max(this.heldUntil, sentAt + ttlMs)
       return this.state === 'held'
     }
@@ -109,14 +109,11 @@ export class HeldLock implements Lock {
       this.end('lost')
       return
     }
-    this.expiryTimer ??= setTimer(
-      clock,
-      () => {
-        this.expiryTimer = undefined
-        this.watchExpiry()
-      },
-      leftMs,
-    )
+    const onDue = () => {
+      this.expiryTimer = undefined
+      this.watchExpiry()
+    }
+    this.expiryTimer ??= setTimer(clock, onDue, leftMs)
   }
 
   /** The first ending stands. */

@@ -8,7 +8,7 @@ import { memorySettings, sharedState } from '../live-table.js'
 import { randomText } from '../random-text.js'
 import type { Claim, Holders } from './holders.js'
 import { HeldLock, type Lock } from './lock.js'
-import { MemoryHolders } from './memory.js'
+import { memoryHolders } from './memory.js'
 import { redisHolders } from './redis.js'
 
 /** What `createLocks` takes. */
@@ -38,6 +38,7 @@ export type TryWithLockResult<Result> =
   { readonly ran: true; readonly result: Result } | { readonly ran: false; readonly result: undefined }
 
 const DEFAULT_WAIT_MS = 30_000
+const NO_WAIT = { wait: '0s' }
 
 /** Locks by key, each held by one caller at a time for a limited time. `createLocks` makes them. */
 export class Locks {
@@ -59,18 +60,18 @@ export class Locks {
     this.label = `The lock set ${JSON.stringify(this.name)}`
     this.holders =
       store.kind === 'memory'
-        ? sharedState(store, this.label, options, (settings) => new MemoryHolders(settings))
+        ? sharedState(store, this.label, options, memoryHolders)
         : redisHolders(store.link, this.name, this.ttlMs, memorySettings(this.label, options))
   }
 
   /** Takes the lock if it is free and nobody waits for it, or gives `undefined`. It does not renew itself. */
-  async tryAcquire(key: PatternKey): Promise<Lock | undefined> {
-    return await this.takeIfFree(this.claimOn(key, this.ttlMs))
+  tryAcquire(key: PatternKey): Promise<Lock | undefined> {
+    return this.take(key, this.ttlMs, NO_WAIT, () => undefined)
   }
 
   /** Waits for the lock, or rejects with a `LockTimeoutError`. The lock does not renew itself. */
   acquire(key: PatternKey, options: AcquireOptions = {}): Promise<Lock> {
-    return this.waitFor(key, options)
+    return this.take(key, this.ttlMs, options, this.timedOut)
   }
 
   /**
@@ -83,7 +84,7 @@ export class Locks {
     options: AcquireOptions = {},
   ): Promise<Awaited<Result>> {
     checkFunction('withLock: the second argument', work)
-    return (await this.waitFor(key, options)).guard(work)
+    return (await this.take(key, this.ttlMs, options, this.timedOut)).guard(work)
   }
 
   /** Like `withLock`, but does not wait: if the lock is taken, `work` does not run, and `ran` is false. */
@@ -97,38 +98,41 @@ export class Locks {
     const { holdAtLeast = '0s' } = options
     const holdMs = parseDuration('tryWithLock: holdAtLeast', holdAtLeast)
     // Taken for the whole hold at once, so that neither a crash nor a failed release cuts it short.
-    const lock = await this.takeIfFree(this.claimOn(key, Math.max(this.ttlMs, holdMs)))
+    const lock = await this.take(key, Math.max(this.ttlMs, holdMs), NO_WAIT, () => undefined)
     return lock ? { ran: true, result: await lock.guard(work, holdMs) } : { ran: false, result: undefined }
   }
 
-  private claimOn(key: PatternKey, ttlMs: number): Claim {
-    this.ownerPrefix ??= randomText(12)
-    return { key: checkKey('The key', key), owner: this.ownerPrefix + this.claims++, ttlMs }
-  }
-
-  private takeIfFree(claim: Claim): Promise<HeldLock | undefined> | undefined {
+  /** Takes the lock if it is free, and otherwise waits in line. `giveUp` is called if that was in vain. */
+  private async take<Else>(
+    key: PatternKey,
+    ttlMs: number,
+    options: AcquireOptions,
+    giveUp: (ms: number) => Else,
+  ) {
     const { holders } = this
-    if (holders.lines.first(claim.key)) return undefined
-    const heldUntil = holders.clock.now() + claim.ttlMs
-    return holders.acquire(claim).then(
-      (token) => (token > 0 ? new HeldLock(holders, claim, token, heldUntil) : undefined),
-      (error) => this.abandon(claim, error),
-    )
-  }
-
-  private async waitFor(key: PatternKey, options: AcquireOptions): Promise<HeldLock> {
-    const claim = this.claimOn(key, this.ttlMs)
+    this.ownerPrefix ??= randomText(12)
+    const claim = { key: checkKey('The key', key), owner: this.ownerPrefix + this.claims++, ttlMs }
     const waitMs = this.checkWait(options)
     const { signal } = options
     signal?.throwIfAborted()
-    const cameAt = this.holders.clock.now()
-    const lock =
-      (await this.takeIfFree(claim)) ??
-      (waitMs > 0 ? await this.waitInLine(claim, cameAt, cameAt + waitMs, signal) : undefined)
-    if (lock) return lock
+    const cameAt = holders.clock.now()
+    try {
+      const token = holders.lines.first(claim.key) ? 0 : await holders.acquire(claim)
+      if (token > 0) return new HeldLock(holders, claim, token, cameAt + ttlMs)
+      const lock = waitMs > 0 && (await this.waitInLine(claim, cameAt, cameAt + waitMs, signal))
+      if (lock) return lock
+    } catch (error) {
+      // Redis may have granted a claim that failed, to nobody. If the release fails too, the TTL frees it.
+      if (error instanceof StoreError) holders.release(claim, 0).catch(ignore)
+      throw error
+    }
     signal?.throwIfAborted()
+    return giveUp(waitMs)
+  }
+
+  private readonly timedOut = (ms: number): never => {
     throw new LockTimeoutError(
-      `${this.label}: the key was still locked after a wait of ${formatDuration(waitMs)}.`,
+      `${this.label}: the key was still locked after a wait of ${formatDuration(ms)}.`,
     )
   }
 
@@ -143,9 +147,7 @@ export class Locks {
         let pauseMs = Infinity
         const now = clock.now()
         if (lines.first(claim.key) === waiter) {
-          const answer = await holders
-            .takeTurn(claim, now - cameAt)
-            .catch((error) => this.abandon(claim, error))
+          const answer = await holders.takeTurn(claim, now - cameAt)
           if (answer > 0) return new HeldLock(holders, claim, answer, now + claim.ttlMs)
           if (place?.ahead !== -answer) place = { ahead: -answer, since: now }
           pauseMs = holders.retryInMs(claim.key, place.ahead, now - place.since)
@@ -159,12 +161,6 @@ export class Locks {
     // If this fails, the place lapses by itself.
     if (place) await holders.leaveLine(claim).catch(ignore)
     return undefined
-  }
-
-  /** Redis may have granted a claim that failed, to nobody. If the release fails too, the TTL frees it. */
-  private abandon(claim: Claim, error: unknown): never {
-    if (error instanceof StoreError) this.holders.release(claim, 0).catch(ignore)
-    throw error
   }
 
   private checkWait(options: AcquireOptions): number {

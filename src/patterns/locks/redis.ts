@@ -13,8 +13,8 @@ import { WaitingLines } from './waiting.js'
 const POLL_MS = { least: 2, most: 64 }
 const [TOKEN, LINE, LOCK] = ['t1', 'q1:', 'l1:']
 
-/** A claim, and the time that its verb takes, in whole milliseconds. */
-type Step = readonly [claim: Claim, ms: number]
+/** A claim's owner, and the time that its verb takes, in whole milliseconds. */
+type Step = { readonly owner: string; readonly ms: number }
 
 /**
  * A free lock stands idle until the first in line asks, so that one asks the most often: four times in the
@@ -33,35 +33,34 @@ export function redisHolders(link: RedisLink, name: string, ttlMs: number, local
   function verb<Result>(script: Script, kinds: string[], usualMs: number, read: Plan<Step, Result>['read']) {
     const plan: Plan<Step, Result> = {
       script,
-      request(steps, prefix) {
+      request(calls, prefix) {
         const keys: string[] = []
         for (const kind of kinds) {
           const start = prefix + kind
           if (kind === TOKEN) keys.push(start)
-          else for (const [{ key }] of steps) keys.push(start + link.escapeKey(key))
+          else for (const { key } of calls) keys.push(start + link.escapeKey(key))
         }
         const args = [String(usualMs)]
-        for (const [{ owner }] of steps) args.push(owner)
-        if (steps.some(([, ms]) => ms !== usualMs)) for (const [, ms] of steps) args.push(String(ms))
+        for (const { input } of calls) args.push(input.owner)
+        if (calls.some(({ input }) => input.ms !== usualMs)) {
+          for (const { input } of calls) args.push(String(input.ms))
+        }
         return [keys, args]
       },
       read,
     }
-    return (claim: Claim, ms: number) => space.call(plan, claim.key, [claim, Math.ceil(ms)])
+    return ({ key, owner, ttlMs }: Claim, ms = ttlMs) => space.call(plan, key, { owner, ms: Math.ceil(ms) })
   }
 
   const readNumber = (reply: unknown[], index: number) => Number(reply[index])
-  const acquire = verb(ACQUIRE, [TOKEN, LINE, LOCK], ttlMs, readNumber)
-  const leaveLine = verb(LEAVE_LINE, [LINE], 0, readFlag)
-  const extend = verb(EXTEND, [LOCK], ttlMs, readFlag)
   return {
     clock: local.clock,
     lines: new WaitingLines(local),
-    acquire: (claim) => acquire(claim, claim.ttlMs),
+    acquire: verb(ACQUIRE, [TOKEN, LINE, LOCK], ttlMs, readNumber),
     takeTurn: verb(TAKE_TURN, [TOKEN, LINE, LOCK], ttlMs, readNumber),
-    leaveLine: (claim) => leaveLine(claim, 0),
+    leaveLine: verb(LEAVE_LINE, [LINE], ttlMs, readFlag),
     retryInMs,
-    extend: (claim) => extend(claim, claim.ttlMs),
+    extend: verb(EXTEND, [LOCK], ttlMs, readFlag),
     release: verb(RELEASE, [LOCK], 0, readFlag),
   }
 }

@@ -37,10 +37,8 @@ async function* scan(partition: Partition, stem: string): AsyncIterable<string[]
   const start = partition.prefix + stem
   let cursor = '0'
   do {
-    const [next, keys] = (await partition.run(LIST_SOME, [start, `${start}%`], [cursor])) as [
-      string,
-      string[],
-    ]
+    const page = await partition.run(LIST_SOME, [start, `${start}%`], [cursor])
+    const [next, keys] = page as [string, string[]]
     yield keys.map(unescapeKey)
     cursor = next
   } while (cursor !== '0')
@@ -49,12 +47,12 @@ async function* scan(partition: Partition, stem: string): AsyncIterable<string[]
 /** Gives the function that opens each of the maps that are called `name`. */
 export function redisTexts(link: RedisLink, name: string): (namespace: string) => Texts {
   const space = new PatternSpace(link, 'sb-keyv', name)
-  const steps: Plan<[stem: string, key: string, verb: string, text: string], unknown> = {
+  const steps: Plan<{ stem: string; verb: string; text: string }, unknown> = {
     script: STEPS,
     request(calls, prefix) {
       const args: string[] = []
-      for (const [, , verb, text] of calls) args.push(verb, text)
-      return [calls.map(([stem, key]) => prefix + stem + link.escapeKey(key)), args]
+      for (const { input } of calls) args.push(input.verb, input.text)
+      return [calls.map(({ key, input }) => prefix + input.stem + link.escapeKey(key)), args]
     },
     read: (reply, index) => reply[index],
   }
@@ -62,7 +60,7 @@ export function redisTexts(link: RedisLink, name: string): (namespace: string) =
   return (namespace) => {
     const stem = `v1:${escapeName(namespace)}:`
     const run = (key: string, verb: string, text = '') =>
-      space.call(steps, key, [stem, key, verb, text], text.length)
+      space.call(steps, key, { stem, verb, text }, text.length)
     return {
       get: (key) => run(key, READ).then((text) => (typeof text === 'string' ? text : undefined)),
       set: (key, text, ttlMs) => run(key, ttlMs === Infinity ? PERSIST : String(ttlMs), text),

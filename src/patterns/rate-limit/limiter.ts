@@ -3,7 +3,7 @@ import { checkChoice, checkCount, checkName, describe } from '../../options.js'
 import { type Duration, formatDuration, parseLifetime } from '../../time/duration.js'
 import { checkKey, checkPatternOptions, type PatternKey, type PatternOptions } from '../arguments.js'
 import { memorySettings, sharedState } from '../live-table.js'
-import { CountTables, memoryCounts } from './memory.js'
+import { countTables, memoryCounts } from './memory.js'
 import { redisCounts } from './redis.js'
 import {
   ALGORITHMS,
@@ -67,13 +67,12 @@ export class RateLimiter {
     const rule: Rule = { algorithm, limit: this.limit, perMs: this.perMs }
     const label = `The limiter ${JSON.stringify(this.name)} (${algorithm}, per ${formatDuration(this.perMs)})`
     if (store.kind === 'memory') {
-      const tables = sharedState(store, label, options, (settings) => new CountTables(settings))
-      this.counts = memoryCounts(rule, tables)
+      this.counts = memoryCounts(rule, sharedState(store, label, options, countTables))
       return
     }
     this.counts = redisCounts(store.link, this.name, rule)
     if (onStoreError === 'local') {
-      this.fallback = memoryCounts(rule, new CountTables(memorySettings(label, options)))
+      this.fallback = memoryCounts(rule, countTables(memorySettings(label, options)))
     } else if (onStoreError !== undefined) {
       this.fallback = constantAnswer(onStoreError, rule)
     }
@@ -81,30 +80,28 @@ export class RateLimiter {
 
   /** Counts `cost` against the key if all of it fits, and says whether it did. */
   consume(key: PatternKey, cost = 1): Promise<RateLimitResult> {
-    return this.ask(key, cost, spend)
+    return this.ask(key, cost, 'consume')
   }
 
   /** Says whether `cost` would fit and how much remains, and counts nothing. */
   peek(key: PatternKey, cost = 1): Promise<RateLimitResult> {
-    return this.ask(key, cost, peek)
+    return this.ask(key, cost, 'peek')
   }
 
   /** Gives back `cost` of what the key consumed most recently. It never gets more than the limit. */
   refund(key: PatternKey, cost = 1): Promise<RateLimitResult> {
-    return this.ask(key, cost, refund)
+    return this.ask(key, cost, 'refund')
   }
 
   /** Forgets what the key has consumed. It rejects when Redis fails, whatever `onStoreError` says. */
   async reset(key: PatternKey): Promise<void> {
     const text = checkKey('The key', key)
     const everything = Number.MAX_SAFE_INTEGER
-    await Promise.all(
-      [this.counts, this.fallback].map((counts) => counts && refund(counts, text, everything)),
-    )
+    await Promise.all([this.counts(text, -everything, true), this.fallback?.(text, -everything, true)])
   }
 
   /** Not `async`: a second promise would be a good part of the cost of an in-process call. */
-  private ask(key: PatternKey, cost: number, operation: typeof spend): Promise<RateLimitResult> {
+  private ask(key: PatternKey, cost: number, verb: 'consume' | 'peek' | 'refund'): Promise<RateLimitResult> {
     try {
       const text = checkKey('The key', key)
       if (!Number.isInteger(cost) || cost < 0 || cost > this.limit) {
@@ -112,11 +109,13 @@ export class RateLimiter {
           `The cost must be a whole number from 0 to the limit of ${this.limit}, got ${describe(cost)}.`,
         )
       }
-      const answer = operation(this.counts, text, cost)
+      const change = verb === 'refund' ? -cost : cost
+      const spends = verb !== 'peek' && cost !== 0
+      const answer = this.counts(text, change, spends)
       const { fallback } = this
       if (fallback === undefined) return answer
       return answer.catch((error) => {
-        if (error instanceof StoreError) return operation(fallback, text, cost)
+        if (error instanceof StoreError) return fallback(text, change, spends)
         throw error
       })
     } catch (error) {
@@ -125,14 +124,9 @@ export class RateLimiter {
   }
 }
 
-const spend = (counts: Counts, key: string, cost: number) => counts.spend(key, cost)
-const peek: typeof spend = (counts, key, cost) => counts.peek(key, cost)
-const refund: typeof spend = (counts, key, cost) => counts.spend(key, -cost)
-
 function constantAnswer(policy: 'allow' | 'deny', { limit, perMs }: Rule): Counts {
   const waitMs = Math.min(perMs, RETRY_AFTER_FAILURE_MS)
-  const answer = async () => (policy === 'allow' ? verdict(limit, 0, 0) : verdict(0, waitMs, waitMs))
-  return { spend: answer, peek: answer }
+  return async () => (policy === 'allow' ? verdict(limit, 0, 0) : verdict(0, waitMs, waitMs))
 }
 
 /** Declares a rate limit, such as 100 requests a minute for each user. */

@@ -7,71 +7,50 @@ interface Count {
   endsAt: number
 }
 
-/** The counts of one algorithm and `perMs`. */
-export class CountTables<State extends Count = Count> {
-  readonly own: LiveTable<State>
-  /** The counters that new keys share while `own` is full. */
-  readonly overflow: LiveTable<State>
+/** Each has a twin in scripts.ts, and a test holds the two to the same answers. */
+interface Algorithm<State extends Count> {
+  unused(now: number): State
+  /** Changes `state` if the cost is spent. */
+  step(rule: Rule, state: State, cost: number, spends: boolean, now: number): RateLimitResult
+}
 
-  constructor(settings: MemorySettings) {
-    this.own = new LiveTable(settings)
-    const counters = Math.max(1024, Math.min(settings.maxEntries >> 4, 65_536))
-    this.overflow = new LiveTable({ ...settings, maxEntries: counters })
+/** The counts of one algorithm and `perMs`. New keys share the counters of `overflow` while `own` is full. */
+export function countTables(settings: MemorySettings) {
+  const counters = Math.max(1024, Math.min(settings.maxEntries >> 4, 65_536))
+  return {
+    own: new LiveTable<Count>(settings),
+    overflow: new LiveTable<Count>({ ...settings, maxEntries: counters }),
   }
 }
 
-/** Each algorithm has a twin in scripts.ts, and a test holds the two to the same answers. */
-abstract class MemoryCounts<State extends Count> implements Counts {
-  constructor(
-    protected readonly rule: Rule,
-    private readonly tables: CountTables<State>,
-  ) {}
+export function memoryCounts(rule: Rule, { own, overflow }: ReturnType<typeof countTables>): Counts {
+  const algorithm: Algorithm<Count> = { fixed, sliding, bucket }[rule.algorithm]
 
-  async spend(key: string, cost: number): Promise<RateLimitResult> {
-    return this.answer(key, cost, cost !== 0)
+  function count(table: typeof own, key: string, state: Count, cost: number, spends: boolean, now: number) {
+    const { endsAt } = state
+    const result = algorithm.step(rule, state, cost, spends, now)
+    if (state.endsAt !== endsAt) table.put(key, state, now, state.endsAt)
+    return result
   }
 
-  async peek(key: string, cost: number): Promise<RateLimitResult> {
-    return this.answer(key, cost, false)
-  }
-
-  private answer(key: string, cost: number, spends: boolean): RateLimitResult {
-    const { own, overflow } = this.tables
+  return async (key, cost, spends) => {
     const now = Math.floor(own.settings.clock.now())
     const state = own.get(key, now)
-    if (state !== undefined) return this.count(own, key, state, cost, spends, now)
+    if (state !== undefined) return count(own, key, state, cost, spends, now)
+    const unused = algorithm.unused(now)
     const hasRoom = own.size < own.settings.maxEntries
-    if (hasRoom && overflow.size === 0) return this.count(own, key, undefined, cost, spends, now)
+    if (hasRoom && overflow.size === 0) return count(own, key, unused, cost, spends, now)
     const counter = String(partitionOf(key, overflow.settings.maxEntries))
     const shared = overflow.get(counter, now)
     if (hasRoom) {
       // The key may have been counted there, so its own count starts from that.
       const copy = shared && structuredClone(shared)
       if (copy && spends) own.put(key, copy, now, copy.endsAt)
-      return this.count(own, key, copy, cost, spends, now)
+      return count(own, key, copy ?? unused, cost, spends, now)
     }
     // A reset, which gives back more than the limit, must not wipe out what other keys consumed.
-    return this.count(overflow, counter, shared, cost, spends && -cost <= this.rule.limit, now)
+    return count(overflow, counter, shared ?? unused, cost, spends && -cost <= rule.limit, now)
   }
-
-  private count(
-    table: LiveTable<State>,
-    key: string,
-    found: State | undefined,
-    cost: number,
-    spends: boolean,
-    now: number,
-  ): RateLimitResult {
-    const state = found ?? this.unused(now)
-    const { endsAt } = state
-    const result = this.step(state, cost, spends, now)
-    if (state.endsAt !== endsAt) table.put(key, state, now, state.endsAt)
-    return result
-  }
-
-  protected abstract unused(now: number): State
-  /** Changes `state` if the cost is spent. */
-  protected abstract step(state: State, cost: number, spends: boolean, now: number): RateLimitResult
 }
 
 interface Group extends Count {
@@ -79,13 +58,9 @@ interface Group extends Count {
 }
 
 /** A window is one group, whose end does not move. */
-class FixedCounts extends MemoryCounts<Group> {
-  protected unused(now: number): Group {
-    return { endsAt: now, count: 0 }
-  }
-
-  protected step(window: Group, cost: number, spends: boolean, now: number): RateLimitResult {
-    const { limit, perMs } = this.rule
+const fixed: Algorithm<Group> = {
+  unused: (now) => ({ endsAt: now, count: 0 }),
+  step({ limit, perMs }, window, cost, spends, now) {
     const resetMs = window.endsAt - now
     if (cost > 0 && window.count + cost > limit) return verdict(limit - window.count, resetMs, resetMs)
     if (spends) {
@@ -93,21 +68,14 @@ class FixedCounts extends MemoryCounts<Group> {
       window.endsAt = window.count === 0 ? now : now + (resetMs || perMs)
     }
     return verdict(limit - window.count, 0, window.endsAt - now)
-  }
+  },
 }
 
-interface History extends Count {
-  /** Those that still count, oldest first. */
-  readonly groups: Group[]
-}
-
-class SlidingCounts extends MemoryCounts<History> {
-  protected unused(now: number): History {
-    return { endsAt: now, groups: [] }
-  }
-
-  protected step(history: History, cost: number, spends: boolean, now: number): RateLimitResult {
-    const { limit, perMs } = this.rule
+/** `groups` are those that still count, oldest first. */
+const sliding: Algorithm<Count & { readonly groups: Group[] }> = {
+  unused: (now) => ({ endsAt: now, groups: [] }),
+  step(rule, history, cost, spends, now) {
+    const { limit, perMs } = rule
     const { groups } = history
     while (groups[0] !== undefined && groups[0].endsAt <= now) groups.shift()
     let used = 0
@@ -122,65 +90,47 @@ class SlidingCounts extends MemoryCounts<History> {
     }
 
     if (spends && retryAfterMs === 0) {
-      if (cost > 0) this.add(groups, cost, now + perMs)
-      else this.takeBack(groups, -cost)
+      if (cost > 0) add(groups, cost, now + perMs, sliceMs(rule))
+      else takeBack(groups, -cost)
       used = Math.max(0, used + cost)
       history.endsAt = groups.at(-1)?.endsAt ?? now
     }
     return verdict(limit - used, retryAfterMs, history.endsAt - now)
-  }
+  },
+}
 
-  private add(groups: Group[], count: number, endsAt: number): void {
-    const slice = sliceMs(this.rule)
-    const last = groups.at(-1)
-    if (last !== undefined && Math.floor(endsAt / slice) <= Math.floor(last.endsAt / slice)) {
-      last.endsAt = Math.max(last.endsAt, endsAt)
-      last.count += count
-    } else {
-      groups.push({ endsAt, count })
-    }
-  }
-
-  private takeBack(groups: Group[], count: number): void {
-    for (let owed = count, last = groups.at(-1); owed > 0 && last !== undefined; last = groups.at(-1)) {
-      const taken = Math.min(owed, last.count)
-      owed -= taken
-      last.count -= taken
-      if (last.count === 0) groups.pop()
-    }
+function add(groups: Group[], count: number, endsAt: number, slice: number): void {
+  const last = groups.at(-1)
+  if (last !== undefined && Math.floor(endsAt / slice) <= Math.floor(last.endsAt / slice)) {
+    last.endsAt = Math.max(last.endsAt, endsAt)
+    last.count += count
+  } else {
+    groups.push({ endsAt, count })
   }
 }
 
-interface Bucket extends Count {
-  since: number
-  /** The tokens missing at `since`, times `perMs`, so that refilling needs no fractions. */
-  debt: number
+function takeBack(groups: Group[], count: number): void {
+  for (let owed = count, last = groups.at(-1); owed > 0 && last !== undefined; last = groups.at(-1)) {
+    const taken = Math.min(owed, last.count)
+    owed -= taken
+    last.count -= taken
+    if (last.count === 0) groups.pop()
+  }
 }
 
-class BucketCounts extends MemoryCounts<Bucket> {
-  protected unused(now: number): Bucket {
-    return { endsAt: now, since: now, debt: 0 }
-  }
-
-  protected step(bucket: Bucket, cost: number, spends: boolean, now: number): RateLimitResult {
-    const { limit, perMs } = this.rule
-    let debt = Math.max(0, bucket.debt - (now - bucket.since) * limit)
+/** `debt` is the tokens missing at `since`, times `perMs`, so that refilling needs no fractions. */
+const bucket: Algorithm<Count & { since: number; debt: number }> = {
+  unused: (now) => ({ endsAt: now, since: now, debt: 0 }),
+  step({ limit, perMs }, state, cost, spends, now) {
+    let debt = Math.max(0, state.debt - (now - state.since) * limit)
     const excess = cost > 0 ? debt - (limit - cost) * perMs : 0
     if (spends && excess <= 0) {
       debt = Math.max(0, debt + cost * perMs)
-      bucket.since = now
-      bucket.debt = debt
-      bucket.endsAt = now + Math.ceil(debt / limit)
+      state.since = now
+      state.debt = debt
+      state.endsAt = now + Math.ceil(debt / limit)
     }
     const retryAfterMs = excess > 0 ? Math.ceil(excess / limit) : 0
     return verdict(limit - Math.ceil(debt / perMs), retryAfterMs, Math.ceil(debt / limit))
-  }
-}
-
-export function memoryCounts(rule: Rule, given: CountTables): Counts {
-  // Each algorithm has tables of its own, so they hold only its kind of state.
-  const tables: unknown = given
-  if (rule.algorithm === 'sliding') return new SlidingCounts(rule, tables as CountTables<History>)
-  if (rule.algorithm === 'fixed') return new FixedCounts(rule, tables as CountTables<Group>)
-  return new BucketCounts(rule, tables as CountTables<Bucket>)
+  },
 }

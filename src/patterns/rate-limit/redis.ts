@@ -8,30 +8,23 @@ import { PatternSpace, type Plan } from '../space.js'
 import { type Counts, type RateLimitResult, type Rule, sliceMs, verdict } from './rule.js'
 import { SCRIPTS } from './scripts.js'
 
-interface Request {
-  readonly key: string
-  readonly cost: number
-}
-
 export function redisCounts(link: RedisLink, name: string, rule: Rule): Counts {
   link.warnUnlessNoEviction('rate limits')
   const { algorithm, limit, perMs } = rule
   const space = new PatternSpace(link, 'sb-limit', name)
   const format = `${algorithm[0]}1:${perMs}:`
   const settings = [limit, perMs, sliceMs(rule)].map(String)
-  const planOf = (script: Script): Plan<Request, RateLimitResult> => ({
+  const planOf = (script: Script): Plan<number, RateLimitResult> => ({
     script,
-    request(requests, prefix) {
-      const costs = requests.some(({ cost }) => cost !== 1) ? requests.map(({ cost }) => String(cost)) : []
-      return [requests.map(({ key }) => prefix + format + link.escapeKey(key)), settings.concat(costs)]
+    request(calls, prefix) {
+      const start = prefix + format
+      const costs = calls.some(({ input }) => input !== 1) ? calls.map(({ input }) => String(input)) : []
+      return [calls.map(({ key }) => start + link.escapeKey(key)), settings.concat(costs)]
     },
     // A host with Lua 5.4 may give a float as text.
     read: (reply, index) =>
       verdict(Number(reply[3 * index]), Number(reply[3 * index + 1]), Number(reply[3 * index + 2])),
   })
   const [spend, peek] = [planOf(SCRIPTS[algorithm].spend), planOf(SCRIPTS[algorithm].peek)]
-  return {
-    spend: (key, cost) => space.call(spend, key, { key, cost }),
-    peek: (key, cost) => space.call(peek, key, { key, cost }),
-  }
+  return (key, cost, spends) => space.call(spends ? spend : peek, key, cost)
 }

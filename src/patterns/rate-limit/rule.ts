@@ -21,12 +21,11 @@ export interface Rule {
   readonly perMs: number
 }
 
-/** The counts of one limiter, in either store. */
-export interface Counts {
-  /** Counts the cost if it fits. A negative one is given back. */
-  spend(key: string, cost: number): Promise<RateLimitResult>
-  peek(key: string, cost: number): Promise<RateLimitResult>
-}
+/**
+ * The counts of one limiter, in either store. It says whether `cost` fits, and with `spends` counts it if so.
+ * A negative cost is given back.
+ */
+export type Counts = (key: string, cost: number, spends: boolean) => Promise<RateLimitResult>
 
 const SLICES = 20
 

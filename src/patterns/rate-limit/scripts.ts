@@ -1,4 +1,4 @@
-import { luaScript, type Script } from '../../redis/script.js'
+import { luaScript } from '../../redis/script.js'
 import type { RateLimitAlgorithm } from './rule.js'
 
 /** The twins of the steps in memory.ts. Each returns remaining, retryAfterMs and resetMs. */
@@ -101,7 +101,7 @@ for i = 1, #KEYS do
   local key, cost = KEYS[i], ARGV[3 + i]
   cost = cost and tonumber(cost) or 1
   answers[3 * i - 2], answers[3 * i - 1], answers[3 * i] =
-    step(key, saved[key] or stored[i], cost, ${spends ? 'cost ~= 0' : 'false'})
+    step(key, saved[key] or stored[i], cost, ${spends})
 end
 return answers`
 
@@ -110,7 +110,7 @@ const scriptsOf = (step: string) => ({
   peek: luaScript(overBatch(step, false)),
 })
 
-export const SCRIPTS: Record<RateLimitAlgorithm, { spend: Script; peek: Script }> = {
+export const SCRIPTS = {
   fixed: scriptsOf(STEPS.fixed),
   sliding: scriptsOf(STEPS.sliding),
   bucket: scriptsOf(STEPS.bucket),

@@ -1,7 +1,6 @@
 import { MAX_TABLE_ENTRIES } from '../../memory/table.js'
-import type { Clock } from '../../time/clock.js'
 import { liveShare } from '../live-share.js'
-import { bytesOfRow, heapFull, LiveTable, type MemorySettings } from '../live-table.js'
+import { bytesOfRow, heapFull, LiveTable, type MemorySettings, storeFull } from '../live-table.js'
 import {
   type Lifetimes,
   LOGOUT_GROWTH_BYTES,
@@ -9,7 +8,6 @@ import {
   markMs,
   NOBODY,
   type SessionRecords,
-  type SessionWrite,
 } from './records.js'
 
 interface Session {
@@ -39,134 +37,104 @@ function mayBeLogout(old: Session, { data, owner }: Session): boolean {
   return data.length <= old.data.length + LOGOUT_GROWTH_BYTES || (old.owner !== NOBODY && owner !== old.owner)
 }
 
-export class SessionTables {
-  readonly sessions: LiveTable<Session>
-  readonly usedIds: LiveTable<true>
-  readonly owners: LiveTable<OwnerIndex>
-
-  constructor(settings: MemorySettings) {
-    this.sessions = new LiveTable<Session>(settings, ({ key, value }) => bytesOf(key, value.data))
-    this.usedIds = new LiveTable(settings)
+export function sessionTables(settings: MemorySettings) {
+  return {
+    sessions: new LiveTable<Session>(settings, ({ key, value }) => bytesOf(key, value.data)),
+    usedIds: new LiveTable<true>(settings),
     // An index expires with its sessions, so their cap bounds it; it must never refuse one of them.
-    this.owners = new LiveTable({ ...settings, maxEntries: MAX_TABLE_ENTRIES })
+    owners: new LiveTable<OwnerIndex>({ ...settings, maxEntries: MAX_TABLE_ENTRIES }),
   }
 }
 
-export class MemorySessions implements SessionRecords {
-  private readonly clock: Clock
-
-  constructor(
-    private readonly tables: SessionTables,
-    private readonly lifetimes: Lifetimes,
-  ) {
-    this.clock = tables.sessions.settings.clock
-  }
-
-  async create({ id, data, owner = NOBODY }: SessionWrite, isForeign: boolean): Promise<boolean> {
-    const { usedIds } = this.tables
-    const now = this.clock.now()
-    if (isForeign && usedIds.get(id, now)) return false
-    if (!liveShare.take(bytesOf(id, data))) throw heapFull(this.tables.sessions.settings)
-    const session = { data, owner, deadline: now + this.lifetimes.absoluteMs }
-    this.keep(id, session, now)
-    try {
-      if (isForeign) usedIds.put(id, true, now, now + markMs(this.lifetimes))
-    } catch (error) {
-      this.remove(id, now)
-      throw error
-    }
-    return true
-  }
-
-  async get(id: string): Promise<string | undefined> {
-    return this.slide(id)?.data
-  }
-
-  async touch(id: string): Promise<boolean> {
-    return this.slide(id) !== undefined
-  }
-
-  async update({ id, data, owner }: SessionWrite): Promise<boolean> {
-    const now = this.clock.now()
-    const { sessions } = this.tables
-    const old = sessions.get(id, now)
-    if (old === undefined) return false
-    const session = { data, owner: owner ?? old.owner, deadline: old.deadline }
-    const hasRoom = liveShare.take(bytesOf(id, data) - bytesOf(id, old.data))
-    if (!hasRoom && !mayBeLogout(old, session)) throw heapFull(sessions.settings)
-    this.remove(id, now)
-    this.keep(id, session, now)
-    return true
-  }
-
-  async restart(id: string): Promise<boolean> {
-    const now = this.clock.now()
-    const session = this.remove(id, now)
-    if (session === undefined) return false
-    this.keep(id, { ...session, deadline: now + this.lifetimes.absoluteMs }, now)
-    this.tables.usedIds.set(id, true, now, now + markMs(this.lifetimes))
-    return true
-  }
-
-  canRotate(): boolean {
-    return true
-  }
-
-  async rotate(id: string, newId: string): Promise<boolean> {
-    const now = this.clock.now()
-    const session = this.remove(id, now)
-    if (session) this.keep(newId, session, now)
-    return session !== undefined
-  }
-
-  async destroy(id: string, isForeign: boolean): Promise<boolean> {
-    const now = this.clock.now()
-    // A full table must not fail a logout. If the session exists, it has its mark already.
-    if (isForeign) this.tables.usedIds.set(id, true, now, now + markMs(this.lifetimes))
-    return this.remove(id, now) !== undefined
-  }
-
-  async destroyAll(owner: string): Promise<number> {
-    const now = this.clock.now()
-    const ids = [...(this.tables.owners.get(owner, now)?.ids ?? [])]
-    this.tables.owners.delete(owner)
-    return ids.filter((id) => this.remove(id, now) !== undefined).length
-  }
-
-  private slide(id: string): Session | undefined {
-    const now = this.clock.now()
-    const session = this.tables.sessions.get(id, now)
-    if (session) this.keep(id, session, now)
-    return session
-  }
+export function memorySessions(
+  tables: ReturnType<typeof sessionTables>,
+  lifetimes: Lifetimes,
+): SessionRecords {
+  const { sessions, usedIds, owners } = tables
+  const { clock } = sessions.settings
 
   /** Stores the session for another idle window, and keeps its owner's index for as long. */
-  private keep(id: string, session: Session, now: number): void {
-    const { sessions, owners } = this.tables
-    const windowMs = Math.min(this.lifetimes.idleMs, maxAgeIn(session.data))
+  function keep(id: string, session: Session, now: number): void {
+    const windowMs = Math.min(lifetimes.idleMs, maxAgeIn(session.data))
     const expiresAt = Math.min(now + windowMs, session.deadline)
     sessions.put(id, session, now, expiresAt)
     if (session.owner === NOBODY) return
 
-    const index = owners.get(session.owner, now)
-    if (index === undefined) {
-      owners.put(session.owner, { ids: new Set([id]), pruneAtSize: 8 }, now, expiresAt)
-      return
-    }
-    if (expiresAt > (owners.row(session.owner)?.expiresAt ?? 0))
-      owners.put(session.owner, index, now, expiresAt)
+    const index = owners.get(session.owner, now) ?? { ids: new Set(), pruneAtSize: 8 }
+    owners.prolong(session.owner, index, now, expiresAt)
     if (index.ids.add(id).size < index.pruneAtSize) return
     for (const other of index.ids) if (!sessions.get(other, now)) index.ids.delete(other)
     index.pruneAtSize = 2 * index.ids.size
   }
 
-  private remove(id: string, now: number): Session | undefined {
-    const { sessions, owners } = this.tables
+  function remove(id: string, now: number): Session | undefined {
     const session = sessions.get(id, now)
     if (session === undefined) return undefined
     sessions.delete(id)
     const ids = owners.get(session.owner, now)?.ids
     if (ids?.delete(id) && ids.size === 0) owners.delete(session.owner)
     return session
+  }
+
+  function slide(id: string): Session | undefined {
+    const now = clock.now()
+    const session = sessions.get(id, now)
+    if (session) keep(id, session, now)
+    return session
+  }
+
+  /** False if the table is full. A session that exists has its mark already, so there is room for that. */
+  const mark = (id: string, now: number) => usedIds.set(id, true, now, now + markMs(lifetimes))
+
+  return {
+    async create({ id, data, owner = NOBODY }, isForeign) {
+      const now = clock.now()
+      if (isForeign && usedIds.get(id, now)) return false
+      if (!liveShare.take(bytesOf(id, data))) throw heapFull(sessions.settings)
+      keep(id, { data, owner, deadline: now + lifetimes.absoluteMs }, now)
+      if (!isForeign || mark(id, now)) return true
+      remove(id, now)
+      throw storeFull(usedIds.settings, 'entries')
+    },
+    get: async (id) => slide(id)?.data,
+    touch: async (id) => slide(id) !== undefined,
+    async update({ id, data, owner }) {
+      const now = clock.now()
+      const old = sessions.get(id, now)
+      if (old === undefined) return false
+      const session = { data, owner: owner ?? old.owner, deadline: old.deadline }
+      const hasRoom = liveShare.take(bytesOf(id, data) - bytesOf(id, old.data))
+      if (!hasRoom && !mayBeLogout(old, session)) throw heapFull(sessions.settings)
+      remove(id, now)
+      keep(id, session, now)
+      return true
+    },
+    async restart(id) {
+      const now = clock.now()
+      const session = remove(id, now)
+      if (session === undefined) return false
+      keep(id, { ...session, deadline: now + lifetimes.absoluteMs }, now)
+      mark(id, now)
+      return true
+    },
+    canRotate: () => true,
+    async rotate(id, newId) {
+      const now = clock.now()
+      const session = remove(id, now)
+      if (session) keep(newId, session, now)
+      return session !== undefined
+    },
+    async destroy(id, isForeign) {
+      const now = clock.now()
+      // A full table must not fail a logout.
+      if (isForeign) mark(id, now)
+      return remove(id, now) !== undefined
+    },
+    async destroyAll(owner) {
+      const now = clock.now()
+      const ids = [...(owners.get(owner, now)?.ids ?? [])]
+      owners.delete(owner)
+      return ids.filter((id) => remove(id, now) !== undefined).length
+    },
   }
 }

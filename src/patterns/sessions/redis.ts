@@ -18,7 +18,7 @@ const markKey = (id: string) => `u1:${id}`
 const indexKey = (owner: string) => `o1:${owner}`
 
 /** One call's keys, without the partition's prefix, and its arguments. */
-type Write = readonly [keys: string[], args: string[]]
+type Write = { readonly keys: string[]; readonly args: string[] }
 
 function readData(reply: unknown[], index: number): string | undefined {
   const record = reply[index]
@@ -39,30 +39,38 @@ async function destroyAllIn(partition: Partition, owner: string): Promise<number
 export function redisSessions(link: RedisLink, name: string, lifetimes: Lifetimes): SessionRecords {
   const space = new PatternSpace(link, 'sb-session', name)
   const settings = [lifetimes.idleMs, lifetimes.absoluteMs, markMs(lifetimes)].map(String)
+  const idleOnly = settings.slice(0, 1)
 
-  function reader<Result>(script: Script, read: Plan<string, Result>['read']) {
-    const plan: Plan<string, Result> = {
+  function reader<Result>(script: Script, read: Plan<undefined, Result>['read']) {
+    const plan: Plan<undefined, Result> = {
       script,
-      request: (ids, prefix) => [
-        [prefix + indexKey(''), ...ids.map((id) => prefix + sessionKey(id))],
-        settings,
-      ],
+      request(calls, prefix) {
+        const keys = [prefix + indexKey('')]
+        const start = prefix + sessionKey('')
+        for (const { key } of calls) keys.push(start + key)
+        return [keys, idleOnly]
+      },
       read,
     }
-    return (id: string) => space.call(plan, id, id)
+    return (id: string) => space.call(plan, id, undefined)
   }
 
   function writer(script: Script) {
     const plan: Plan<Write, unknown> = {
       script,
-      request: (writes, prefix) => [
-        [indexKey(''), ...writes.flatMap(([keys]) => keys)].map((key) => prefix + key),
-        settings.concat(...writes.map(([, args]) => args)),
+      request: (calls, prefix) => [
+        [indexKey(''), ...calls.flatMap(({ input }) => input.keys)].map((key) => prefix + key),
+        settings.concat(...calls.map(({ input }) => input.args)),
       ],
       read: (reply, index) => reply[index],
     }
     return async (id: string, otherKeys: string[], ...args: string[]) => {
-      const answer = await space.call(plan, id, [[sessionKey(id), ...otherKeys], args], args[0]?.length)
+      const answer = await space.call(
+        plan,
+        id,
+        { keys: [sessionKey(id), ...otherKeys], args },
+        args[0]?.length,
+      )
       if (answer !== NO_ROOM) return answer === 1
       throw new StoreError(
         'The session cannot grow: the server has reached maxmemory, and may not evict.',

@@ -9,13 +9,13 @@ import { LOGOUT_GROWTH_BYTES, MAX_AGE_PREFIX, NOBODY } from './records.js'
 
 /** ARGV[1] is idleMs. Ids and owners are digests, of 43 characters. */
 const RECORDS = `
-local sub, match = string.sub, string.match
+local byte, sub, match = string.byte, string.sub, string.match
 local function idIn(key) return sub(key, -43) end
 local function deadlineIn(record) return sub(record, 1, 13) end
 
--- Gives the owner, and where the data starts.
+-- Gives the owner, and where the data starts. Only for nobody does a space (32) come so early.
 local function ownerIn(record)
-  if sub(record, 15, 16) == '${NOBODY} ' then return '${NOBODY}', 17 end
+  if byte(record, 16) == 32 then return '${NOBODY}', 17 end
   return sub(record, 15, 57), 59
 end
 
@@ -38,8 +38,8 @@ end`
  */
 const FINDS_INDEXES = { hasUndeclaredKeys: true }
 
-/** KEYS, after the first: the sessions. */
-const slide = (answer: string) =>
+/** Answers with the records, unless `onLive` changes that. KEYS, after the first: the sessions. */
+const slide = (onLive: string) =>
   luaScript(
     `${RECORDS}
 
@@ -50,7 +50,7 @@ for i = 1, #answers do
   if record then
     local key, owner, dataAt = KEYS[i + 1], ownerIn(record)
     call('PEXPIREAT', key, expiryOf(record, dataAt))
-    answers[i] = ${answer}
+    ${onLive}
     -- Adding a listed id changes nothing, and is the cheapest way to ask that the documented ACL grants. It
     -- keeps the index from eviction too. A full server allows it, since the script has written already.
     if owner ~= '${NOBODY}' and call('ZADD', indexes .. owner, 'NX', '0', idIn(key)) == 1 then
@@ -64,11 +64,11 @@ return answers`,
     FINDS_INDEXES,
   )
 
-export const GET = slide('record')
-export const TOUCH = slide('1')
+export const GET = slide('')
+export const TOUCH = slide('answers[i] = 1')
 
 /**
- * Calls `step` with each call's keys and arguments, and gives its answers. ARGV: idleMs, absoluteMs, markMs,
+ * Calls `step` with each call's first two keys and its arguments, and gives its answers. ARGV: idleMs, absoluteMs, markMs,
  * then the calls'. A full server refuses to add data only until a script has written, so a step that must
  * work there deletes first.
  */
@@ -96,12 +96,29 @@ end
 local function removeFromIndex(key, owner)
   return owner == '${NOBODY}' or redis.call('ZREM', KEYS[1] .. owner, idIn(key)) == 1
 end
+
+-- Stores and lists a session, unless the key is taken. Answers 1 or 0.
+local function put(key, deadline, owner, data)
+  local record, expiresAt = compose(deadline, owner, data)
+  if not redis.call('SET', key, record, 'NX', 'PXAT', expiresAt) then return 0 end
+  addToIndex(key, deadline, owner)
+  return 1
+end
+
+-- Ends a session. If it was live, gives its deadline, owner and data.
+local function take(key)
+  local record = redis.call('GET', key)
+  redis.call('DEL', key)
+  if not record then return nil end
+  local owner, dataAt = ownerIn(record)
+  if removeFromIndex(key, owner) then return deadlineIn(record), owner, sub(record, dataAt) end
+end
 ${step}
 
 local answers = {}
 for i = 0, math.floor((#KEYS - 1) / ${keyCount}) - 1 do
   local keyAt, at = 2 + i * ${keyCount}, 4 + i * ${argumentCount}
-  answers[i + 1] = step({ unpack(KEYS, keyAt, keyAt + ${keyCount - 1}) }, unpack(ARGV, at, at + ${argumentCount - 1}))
+  answers[i + 1] = step(KEYS[keyAt], KEYS[keyAt + 1], unpack(ARGV, at, at + ${argumentCount - 1}))
 end
 return answers`,
     needs,
@@ -112,15 +129,10 @@ export const CREATE = writeEach(
   3,
   3,
   `
-local function step(keys, data, owner, isForeign)
-  local key, mark = unpack(keys)
+local function step(key, mark, data, owner, isForeign)
   if isForeign == 'true' and not redis.call('SET', mark, '', 'NX', 'PX', markMs) then return 0 end
-  local deadline = whole(now + absoluteMs)
-  local record, expiresAt = compose(deadline, owner, data)
-  -- NX, since the mark of a live session may have been evicted.
-  if not redis.call('SET', key, record, 'NX', 'PXAT', expiresAt) then return 0 end
-  addToIndex(key, deadline, owner)
-  return 1
+  -- The key may still be taken, since the mark of a live session may have been evicted.
+  return put(key, whole(now + absoluteMs), owner, data)
 end`,
   { hasUndeclaredKeys: false },
 )
@@ -150,8 +162,7 @@ local function isListed(key, deadline, owner)
   end
 end
 
-local function step(keys, data, owner)
-  local key = keys[1]
+local function step(key, _, data, owner)
   local old = redis.call('GET', key)
   if not old then return 0 end
   local deadline, oldOwner = deadlineIn(old), ownerIn(old)
@@ -181,16 +192,9 @@ export const ROTATE = writeEach(
   2,
   0,
   `
-local function step(keys)
-  local key, newKey = unpack(keys)
-  local record = redis.call('GET', key)
-  if not record then return 0 end
-  local owner, dataAt = ownerIn(record)
-  redis.call('DEL', key)
-  if not removeFromIndex(key, owner) then return 0 end
-  redis.call('SET', newKey, record, 'PXAT', expiryOf(record, dataAt))
-  addToIndex(newKey, deadlineIn(record), owner)
-  return 1
+local function step(key, newKey)
+  local deadline, owner, data = take(key)
+  return deadline and put(newKey, deadline, owner, data) or 0
 end`,
 )
 
@@ -199,19 +203,11 @@ export const RESTART = writeEach(
   2,
   0,
   `
-local function step(keys)
-  local key, mark = unpack(keys)
-  local old = redis.call('GET', key)
-  if not old then return 0 end
-  local owner, dataAt = ownerIn(old)
-  redis.call('DEL', key)
-  if not removeFromIndex(key, owner) then return 0 end
-  local deadline = whole(now + absoluteMs)
-  local record, expiresAt = compose(deadline, owner, sub(old, dataAt))
-  redis.call('SET', key, record, 'PXAT', expiresAt)
+local function step(key, mark)
+  local wasLive, owner, data = take(key)
+  if not wasLive then return 0 end
   redis.call('SET', mark, '', 'PX', markMs)
-  addToIndex(key, deadline, owner)
-  return 1
+  return put(key, whole(now + absoluteMs), owner, data)
 end`,
 )
 
@@ -220,12 +216,10 @@ export const DESTROY = writeEach(
   2,
   1,
   `
-local function step(keys, isForeign)
-  local key, mark = unpack(keys)
-  local record = redis.call('GET', key)
-  redis.call('DEL', key)
+local function step(key, mark, isForeign)
+  local wasLive = take(key)
   if isForeign == 'true' then redis.call('SET', mark, '', 'PX', markMs) end
-  return record and removeFromIndex(key, (ownerIn(record))) and 1 or 0
+  return wasLive and 1 or 0
 end`,
 )
 

@@ -15,7 +15,7 @@ import {
 } from '../arguments.js'
 import { sharedState } from '../live-table.js'
 import { randomText } from '../random-text.js'
-import { MemorySessions, SessionTables } from './memory.js'
+import { memorySessions, sessionTables } from './memory.js'
 import { RecentIds } from './recent-ids.js'
 import {
   JSON_TEXT,
@@ -99,8 +99,7 @@ export class Sessions<Data = unknown> {
       this.recentIds = new RecentIds(clock, markMs(this))
     } else {
       const label = `The session set ${JSON.stringify(this.name)}`
-      const tables = sharedState(store, label, options, (settings) => new SessionTables(settings))
-      this.records = new MemorySessions(tables, this)
+      this.records = memorySessions(sharedState(store, label, options, sessionTables), this)
     }
   }
 
