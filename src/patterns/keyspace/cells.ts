@@ -18,24 +18,23 @@ export interface Deadline {
 
 export type Expiry = Deadline | { readonly kind: 'KEEPTTL' | 'PERSIST' }
 
-/** Named strings that expire, in either store: the keys of a keyspace, or the fields of one hash. */
+/** A key, or one field of the hash at that key. */
+export interface Place {
+  readonly key: string
+  readonly field: string | undefined
+}
+
+/** Strings that expire, in either store. */
 export interface Cells {
-  get(name: string, slideMs: number | undefined): Promise<string | undefined>
-  set(name: string, value: string, expiry: Expiry, condition: 'NX' | 'XX' | undefined): Promise<boolean>
+  get(place: Place, slideMs: number | undefined): Promise<string | undefined>
+  set(place: Place, value: string, expiry: Expiry, condition: 'NX' | 'XX' | undefined): Promise<boolean>
   /** The deadline applies only if there is none yet. */
-  increment(name: string, by: number, deadline: Deadline | undefined): Promise<number>
-  expire(name: string, deadline: Deadline, condition: ExpireCondition | undefined): Promise<boolean>
-  ttlMs(name: string): Promise<KeyTtl>
-  persist(name: string): Promise<boolean>
-  delete(name: string): Promise<boolean>
-}
-
-export interface FieldCells extends Cells {
-  entries(): Promise<[field: string, value: string][]>
-}
-
-export interface KeyCells extends Cells {
-  fieldsOf(key: string): FieldCells
+  increment(place: Place, by: number, deadline: Deadline | undefined): Promise<number>
+  expire(place: Place, deadline: Deadline, condition: ExpireCondition | undefined): Promise<boolean>
+  ttlMs(place: Place): Promise<KeyTtl>
+  persist(place: Place): Promise<boolean>
+  delete(place: Place): Promise<boolean>
+  fieldsOf(key: string): Promise<[field: string, value: string][]>
 }
 
 export const wrongType = () =>

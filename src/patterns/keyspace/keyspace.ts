@@ -9,8 +9,8 @@ import {
   type PatternOptions,
 } from '../arguments.js'
 import { sharedState } from '../live-table.js'
-import type { Cells, Deadline, ExpireCondition, FieldCells, KeyCells, KeyTtl } from './cells.js'
-import { MemoryKeys } from './memory.js'
+import type { Cells, Deadline, ExpireCondition, KeyTtl, Place } from './cells.js'
+import { memoryCells } from './memory.js'
 import {
   afterDuration,
   atDate,
@@ -19,7 +19,7 @@ import {
   type KeySetOptions,
   parseExpiry,
 } from './options.js'
-import { RedisKeys } from './redis.js'
+import { redisCells } from './redis.js'
 
 /** What `createKeyspace` takes. */
 export interface KeyspaceOptions extends PatternOptions {
@@ -50,14 +50,16 @@ function checkValue(value: unknown): string {
 }
 
 /** The verbs that a keyspace has for its keys, and a hash for its fields. Each is one atomic step. */
-export class ExpiringStrings {
-  private readonly cells: Cells
-  private readonly prefix: string
+export abstract class ExpiringStrings {
+  /** @internal */
+  protected readonly cells: Cells
+  /** @internal A keyspace's prefix, or a hash's key. */
+  protected readonly base: string
 
   /** @internal */
-  constructor(cells: Cells, prefix: string) {
+  constructor(cells: Cells, base: string) {
     this.cells = cells
-    this.prefix = prefix
+    this.base = base
   }
 
   /** The value, or `undefined` if it is missing or has expired. */
@@ -118,9 +120,7 @@ export class ExpiringStrings {
   }
 
   /** @internal */
-  protected locate(key: PatternKey): string {
-    return this.prefix + checkPlainKey('The key or field', key)
-  }
+  protected abstract locate(key: PatternKey): Place
 
   private setDeadline(key: PatternKey, deadline: Deadline, condition: ExpireCondition | undefined) {
     if (condition !== undefined) checkChoice('The condition', condition, ['NX', 'XX', 'GT', 'LT'])
@@ -130,33 +130,27 @@ export class ExpiringStrings {
 
 /** A hash whose fields expire one by one. On Redis it needs version 7.4, or Valkey 9.0. */
 export class ExpiringHash extends ExpiringStrings {
-  private readonly fields: FieldCells
-
-  /** @internal */
-  constructor(fields: FieldCells) {
-    super(fields, '')
-    this.fields = fields
-  }
-
   /** Every field that has not expired, in no particular order. */
   async getAll(): Promise<Record<string, string>> {
-    return Object.fromEntries(await this.fields.entries())
+    return Object.fromEntries(await this.cells.fieldsOf(this.base))
+  }
+
+  /** @internal */
+  protected locate(field: PatternKey): Place {
+    return { key: this.base, field: checkPlainKey('The key or field', field) }
   }
 }
 
 /** Plain Redis strings and hashes that get their expiry in the step that writes them. */
 export class Keyspace extends ExpiringStrings {
-  private readonly keys: KeyCells
-
-  /** @internal */
-  constructor(keys: KeyCells, prefix: string) {
-    super(keys, prefix)
-    this.keys = keys
-  }
-
   /** The hash at `key`, with the same verbs for each field. It exists for as long as it has a field. */
   hash(key: PatternKey): ExpiringHash {
-    return new ExpiringHash(this.keys.fieldsOf(this.locate(key)))
+    return new ExpiringHash(this.cells, this.locate(key).key)
+  }
+
+  /** @internal */
+  protected locate(key: PatternKey): Place {
+    return { key: this.base + checkPlainKey('The key or field', key), field: undefined }
   }
 }
 
@@ -168,9 +162,9 @@ export function createKeyspace(options: KeyspaceOptions): Keyspace {
     throw new OptionError(`createKeyspace: prefix must be a string, got ${describe(prefix)}.`)
   }
   // As in Redis, all prefixes are views of one set of keys.
-  const keys =
+  const cells =
     store.kind === 'memory'
-      ? sharedState(store, 'The keyspace', options, (settings) => new MemoryKeys(settings))
-      : new RedisKeys(store.link)
-  return new Keyspace(keys, checkPlainKey('createKeyspace: prefix', prefix))
+      ? sharedState(store, 'The keyspace', options, memoryCells)
+      : redisCells(store.link)
+  return new Keyspace(cells, checkPlainKey('createKeyspace: prefix', prefix))
 }

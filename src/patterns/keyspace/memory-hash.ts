@@ -1,5 +1,10 @@
 import { bytesOfRow } from '../live-table.js'
-import type { Cell } from './memory-cells.js'
+
+export interface Cell<Value> {
+  readonly value: Value
+  /** Infinity if it is persistent. */
+  readonly expiresAt: number
+}
 
 /** A hash in process. Expired fields are hidden at once, and freed at a constant cost per write. */
 export class MemoryHash {

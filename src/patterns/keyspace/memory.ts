@@ -1,87 +1,83 @@
-import { liveShare } from '../live-share.js'
-import { bytesOfRow, heapFull, LiveTable, type MemorySettings, storeFull } from '../live-table.js'
-import { type FieldCells, type KeyCells, wrongType } from './cells.js'
-import { type Cell, MemoryCells } from './memory-cells.js'
-import { MemoryHash } from './memory-hash.js'
+import { type Clock, wallNow } from '../../time/clock.js'
+import type { MemorySettings } from '../live-table.js'
+import { type Cells, type Deadline, type ExpireCondition, notACounter, wrongType } from './cells.js'
+import type { Cell } from './memory-hash.js'
+import { MemoryKeys } from './memory-keys.js'
 
-/** A hash changes in place, and a row's size may not. So the row has the size as of the last write. */
-type Stored = string | { readonly hash: MemoryHash; readonly bytes: number }
+const COUNTER = /^(0|-?[1-9]\d*)$/
 
-const bytesOf = ({ key, value }: { key: unknown; value: Stored }) =>
-  typeof value === 'string' ? bytesOfRow(key, value) : bytesOfRow(key, '') + value.bytes
-
-export class MemoryKeys extends MemoryCells<MemoryHash> implements KeyCells {
-  private readonly table: LiveTable<Stored>
-
-  constructor(readonly settings: MemorySettings) {
-    super(settings.clock)
-    this.table = new LiveTable(settings, bytesOf)
-  }
-
-  fieldsOf(key: string): FieldCells {
-    return new MemoryFields(this, key)
-  }
-
-  find(key: string, now: number): Cell<string | MemoryHash> | undefined {
-    const row = this.table.row(key)
-    if (row === undefined || now >= row.expiresAt) return undefined
-    const { value } = row
-    if (typeof value === 'string') return row as Cell<string>
-    const { hash } = value
-    return hash.isEmpty(now) ? undefined : { value: hash, expiresAt: hash.keyExpiresAt }
-  }
-
-  put(key: string, value: string | MemoryHash, now: number, expiresAt: number): void {
-    if (typeof value !== 'string') {
-      value.keyExpiresAt = expiresAt
-      this.table.put(key, { hash: value, bytes: value.bytes }, now, value.goneAt)
-      return
-    }
-    const old = this.table.row(key)
-    const freedBytes = old && now < old.expiresAt ? bytesOf(old) : 0
-    if (now < expiresAt && !liveShare.take(bytesOfRow(key, value) - freedBytes)) throw heapFull(this.settings)
-    this.table.put(key, value, now, expiresAt)
-  }
+const CONDITIONS: Record<ExpireCondition, (present: number, wanted: number) => boolean> = {
+  NX: (present) => present === Infinity,
+  XX: (present) => present !== Infinity,
+  GT: (present, wanted) => wanted > present,
+  LT: (present, wanted) => wanted < present,
 }
 
-class MemoryFields extends MemoryCells<never> implements FieldCells {
-  constructor(
-    private readonly keys: MemoryKeys,
-    private readonly key: string,
-  ) {
-    super(keys.settings.clock)
-  }
+function textOf(cell: Cell<unknown>): string {
+  if (typeof cell.value === 'string') return cell.value
+  throw wrongType()
+}
 
-  async entries(): Promise<[string, string][]> {
-    const now = this.clock.now()
-    return this.findHash(now)?.entries(now) ?? []
-  }
+function timeOf({ kind, ms }: Deadline, clock: Clock, now: number): number {
+  if (kind === 'PX') return now + ms
+  // A tick between the two readings would make one date two different times, for GT and LT. A tick can
+  // only make the offset smaller, and it cannot fall within both readings.
+  const offset = () => clock.now() - wallNow(clock)
+  return ms + Math.max(offset(), offset())
+}
 
-  protected find(field: string, now: number): Cell<string> | undefined {
-    return this.findHash(now)?.find(field, now)
+/** Redis's rules of expiry, which are the same for keys and for fields. */
+export function memoryCells(settings: MemorySettings): Cells {
+  const { clock } = settings
+  const keys = new MemoryKeys(settings)
+  const cells: Cells = {
+    async get(place, slideMs) {
+      const now = clock.now()
+      const cell = keys.find(place, now)
+      if (cell === undefined) return undefined
+      const text = textOf(cell)
+      if (slideMs !== undefined) keys.put(place, text, now, now + slideMs)
+      return text
+    },
+    async set(place, value, expiry, condition) {
+      const now = clock.now()
+      const cell = keys.find(place, now)
+      if (condition === (cell ? 'NX' : 'XX')) return false
+      const kept = expiry.kind === 'KEEPTTL' && cell ? cell.expiresAt : Infinity
+      keys.put(place, value, now, 'ms' in expiry ? timeOf(expiry, clock, now) : kept)
+      return true
+    },
+    async increment(place, by, deadline) {
+      const now = clock.now()
+      const cell = keys.find(place, now) ?? { value: '0', expiresAt: Infinity }
+      const text = textOf(cell)
+      const count = Number(text) + by
+      if (!COUNTER.test(text) || ![Number(text), count].every(Number.isSafeInteger)) throw notACounter()
+      const expiresAt =
+        deadline && cell.expiresAt === Infinity ? timeOf(deadline, clock, now) : cell.expiresAt
+      keys.put(place, String(count), now, expiresAt)
+      return count
+    },
+    async expire(place, deadline, condition) {
+      const now = clock.now()
+      const cell = keys.find(place, now)
+      const expiresAt = timeOf(deadline, clock, now)
+      if (cell === undefined || (condition && !CONDITIONS[condition](cell.expiresAt, expiresAt))) return false
+      keys.put(place, cell.value, now, expiresAt)
+      return true
+    },
+    async ttlMs(place) {
+      const now = clock.now()
+      const cell = keys.find(place, now)
+      if (cell === undefined) return 'missing'
+      return cell.expiresAt === Infinity ? 'persistent' : Math.ceil(cell.expiresAt - now)
+    },
+    persist: (place) => cells.expire(place, { kind: 'PX', ms: Infinity }, 'XX'),
+    delete: (place) => cells.expire(place, { kind: 'PX', ms: 0 }, undefined),
+    async fieldsOf(key) {
+      const now = clock.now()
+      return keys.findHash(key, now)?.entries(now) ?? []
+    },
   }
-
-  protected put(field: string, value: string, now: number, expiresAt: number): void {
-    const { settings } = this.keys
-    const hash = this.findHash(now) ?? new MemoryHash()
-    if (!hash.hasRoomFor(field, settings.maxEntries, now)) throw storeFull(settings, 'fields in one hash')
-    if (now < expiresAt) this.takeRoom(hash, field, value, now)
-    hash.put(field, value, now, expiresAt)
-    this.keys.put(this.key, hash, now, hash.keyExpiresAt)
-  }
-
-  private takeRoom(hash: MemoryHash, field: string, value: string, now: number): void {
-    const keyBytes = hash.bytes === 0 ? bytesOfRow(this.key, '') : 0
-    const take = () => liveShare.take(keyBytes + bytesOfRow(field, value) - hash.bytesOf(field))
-    if (take()) return
-    hash.freeExpired(now)
-    this.keys.put(this.key, hash, now, hash.keyExpiresAt)
-    if (!take()) throw heapFull(this.keys.settings)
-  }
-
-  private findHash(now: number): MemoryHash | undefined {
-    const value = this.keys.find(this.key, now)?.value
-    if (typeof value === 'string') throw wrongType()
-    return value
-  }
+  return cells
 }

@@ -1,14 +1,5 @@
 import type { RedisLink } from '../../redis/link.js'
-import {
-  type Cells,
-  type Deadline,
-  type ExpireCondition,
-  type Expiry,
-  type FieldCells,
-  type KeyCells,
-  type KeyTtl,
-  notACounter,
-} from './cells.js'
+import { type Cells, type Expiry, type KeyTtl, notACounter, type Place } from './cells.js'
 import { ALL_FIELDS, NOT_A_COUNTER, ON_FIELDS, ON_KEYS, type Verb } from './scripts.js'
 import { Sender } from './sender.js'
 
@@ -32,75 +23,32 @@ function toCount(reply: unknown): number {
   return Number(reply)
 }
 
-/** The verbs, which are sent and answered alike for keys and for fields. */
-abstract class RedisCells implements Cells {
-  protected abstract send(verb: Verb, name: string, args: string[]): Promise<unknown>
-
-  get(name: string, slideMs: number | undefined): Promise<string | undefined> {
-    if (slideMs === undefined) return this.send('get', name, []).then(toText)
-    return this.send('getex', name, ['PX', String(slideMs)]).then(toText)
-  }
-
-  set(name: string, value: string, expiry: Expiry, condition: 'NX' | 'XX' | undefined): Promise<boolean> {
-    return this.send('set', name, [value, ...optional(condition), ...expiryArgs(expiry)]).then(isOk)
-  }
-
-  increment(name: string, by: number, deadline: Deadline | undefined): Promise<number> {
-    return this.send('increment', name, [String(by), ...expiryArgs(deadline)]).then(toCount)
-  }
-
-  expire(name: string, { kind, ms }: Deadline, condition: ExpireCondition | undefined): Promise<boolean> {
-    const verb = kind === 'PX' ? 'pexpire' : 'pexpireat'
-    return this.send(verb, name, [String(ms), ...optional(condition)]).then(isOne)
-  }
-
-  ttlMs(name: string): Promise<KeyTtl> {
-    return this.send('pttl', name, []).then(toTtl)
-  }
-
-  persist(name: string): Promise<boolean> {
-    return this.send('persist', name, []).then(isOne)
-  }
-
-  delete(name: string): Promise<boolean> {
-    return this.send('del', name, []).then(isOne)
-  }
-}
-
-export class RedisKeys extends RedisCells implements KeyCells {
-  private readonly sender: Sender
-
-  constructor(link: RedisLink) {
-    super()
-    this.sender = Sender.of(link)
-  }
-
-  fieldsOf(key: string): FieldCells {
-    return new RedisFields(this.sender, key)
-  }
-
-  protected send(verb: Verb, key: string, args: string[]): Promise<unknown> {
-    return this.sender.send(ON_KEYS[verb], key, args)
-  }
-}
-
-class RedisFields extends RedisCells implements FieldCells {
-  constructor(
-    private readonly sender: Sender,
-    private readonly key: string,
-  ) {
-    super()
-  }
-
-  async entries(): Promise<[string, string][]> {
-    const flat = (await this.sender.send(ALL_FIELDS, this.key, [])) as string[]
-    return Array.from({ length: flat.length / 2 }, (_, i) => [
-      flat[2 * i] as string,
-      flat[2 * i + 1] as string,
-    ])
-  }
-
-  protected send(verb: Verb, field: string, args: string[]): Promise<unknown> {
-    return this.sender.send(ON_FIELDS[verb], this.key, [field, ...args])
+export function redisCells(link: RedisLink): Cells {
+  const sender = Sender.of(link)
+  const send = (verb: Verb, { key, field }: Place, args: string[] = []) =>
+    field === undefined
+      ? sender.send(ON_KEYS[verb], key, args)
+      : sender.send(ON_FIELDS[verb], key, [field, ...args])
+  return {
+    get: (place, slideMs) =>
+      (slideMs === undefined ? send('get', place) : send('getex', place, ['PX', String(slideMs)])).then(
+        toText,
+      ),
+    set: (place, value, expiry, condition) =>
+      send('set', place, [value, ...optional(condition), ...expiryArgs(expiry)]).then(isOk),
+    increment: (place, by, deadline) =>
+      send('increment', place, [String(by), ...expiryArgs(deadline)]).then(toCount),
+    expire: (place, { kind, ms }, condition) =>
+      send(kind === 'PX' ? 'pexpire' : 'pexpireat', place, [String(ms), ...optional(condition)]).then(isOne),
+    ttlMs: (place) => send('pttl', place).then(toTtl),
+    persist: (place) => send('persist', place).then(isOne),
+    delete: (place) => send('del', place).then(isOne),
+    async fieldsOf(key) {
+      const flat = (await sender.send(ALL_FIELDS, key, [])) as string[]
+      return Array.from(
+        { length: flat.length / 2 },
+        (_, i) => flat.slice(2 * i, 2 * i + 2) as [string, string],
+      )
+    },
   }
 }
