@@ -47,7 +47,7 @@ export class StoreEvents {
    * Reports the failure of an awaited call. A fault that needs fixing is announced once, whoever met it:
    * a cache would otherwise fall back on its source for good, and nobody would know.
    */
-  report(fault: Fault, isAwaited: boolean, error = new StoreError(fault.text, fault.reason)): void {
+  report(fault: Fault, isAwaited: boolean, error = new StoreError(fault.text, fault.reason)): StoreError {
     const { announced } = this
     if (fault.needsFixing && !announced.has(fault.text) && announced.size < MAX_WARNINGS) {
       announced.add(fault.text)
@@ -55,5 +55,6 @@ export class StoreEvents {
     } else if (isAwaited) {
       this.emit({ type: 'store-error', error })
     }
+    return error
   }
 }

@@ -1,4 +1,4 @@
-import { createKeyspace, createLocks, createSessions } from 'stalebound'
+import { createExpiringMaps, createKeyspace, createLocks, createSessions } from 'stalebound'
 import { redisStore } from 'stalebound/redis'
 import { ManualClock } from 'stalebound/testing'
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
@@ -240,6 +240,20 @@ describe('when Redis fails', () => {
     }
     expect((await locks.tryWithLock('k', releaseBoth, { holdAtLeast: '1m' })).result).toEqual([true, true])
     expect(await admin().pttl('sb-lock:jobs:{0}:l1:k')).toEqual(about(60_000))
+  })
+
+  test("on a full server, a map's refused write fails no read or delete beside it", async () => {
+    const store = await open()
+    const reported: string[] = []
+    store.on('store-error', ({ error }) => reported.push(error.reason))
+    const map = createExpiringMaps({ store, name: 'maps' })('')
+    await map.set('a', 'old')
+    await admin().config('SET', 'maxmemory', '1')
+    onTestFinished(async () => void (await admin().config('SET', 'maxmemory', '0')))
+    const calls = [map.get('a'), map.set('a', 'new'), map.get('a'), map.delete('a'), map.get('a')]
+    const answers = await Promise.all(calls.map((call) => call.catch(({ reason }) => reason)))
+    expect(answers).toEqual(['old', 'full', 'old', true, undefined])
+    expect(reported).toEqual(['full'])
   })
 
   test('after a script flush a call counts once, and after the loss of all data tokens still rise', async () => {

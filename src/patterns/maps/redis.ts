@@ -1,4 +1,5 @@
 // Keys are sb-keyv:NAME:{TAG}:v1:NAMESPACE:KEY, where v1 is the format version. Each holds one entry's text.
+import { explain, ReplyError } from '../../redis/faults.js'
 import { escapeName, unescapeKey } from '../../redis/keys.js'
 import type { RedisLink } from '../../redis/link.js'
 import { type Partition, PatternSpace, type Plan } from '../space.js'
@@ -6,16 +7,25 @@ import type { Texts } from './texts.js'
 
 const [READ, DELETE, PERSIST] = ['r', 'd', 'p']
 
-/** One script for all three verbs, since a tick has them mixed. ARGV: verb or TTL, text. */
+/**
+ * One script for all three verbs, since a tick has them mixed. ARGV: verb or TTL, text. A write that a full
+ * server refuses answers with that error in a list, so that it fails no call beside it.
+ */
 const STEPS = {
   source: `
+local function set(...)
+  local reply = redis.pcall('SET', ...)
+  if reply.err and not string.find(reply.err, 'OOM') then error(reply) end
+  return reply.err and { reply.err } or 1
+end
+
 local answers = {}
 for i, key in ipairs(KEYS) do
   local verb, text = ARGV[2 * i - 1], ARGV[2 * i]
   if verb == '${READ}' then answers[i] = redis.call('GET', key)
   elseif verb == '${DELETE}' then answers[i] = redis.call('DEL', key)
-  elseif verb == '${PERSIST}' then answers[i] = redis.call('SET', key, text)
-  else answers[i] = redis.call('SET', key, text, 'PX', verb) end
+  elseif verb == '${PERSIST}' then answers[i] = set(key, text)
+  else answers[i] = set(key, text, 'PX', verb) end
 end
 return answers`,
 }
@@ -63,7 +73,10 @@ export function redisTexts(link: RedisLink, name: string): (namespace: string) =
       space.call(steps, key, { stem, verb, text }, text.length)
     return {
       get: (key) => run(key, READ).then((text) => (typeof text === 'string' ? text : undefined)),
-      set: (key, text, ttlMs) => run(key, ttlMs === Infinity ? PERSIST : String(ttlMs), text),
+      async set(key, text, ttlMs) {
+        const answer = await run(key, ttlMs === Infinity ? PERSIST : String(ttlMs), text)
+        if (Array.isArray(answer)) throw link.events.report(explain(new ReplyError(answer[0])), true)
+      },
       delete: async (key) => (await run(key, DELETE)) === 1,
       async *keyPages() {
         for (const pages of await space.everywhere((partition) => scan(partition, stem))) yield* pages
