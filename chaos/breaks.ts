@@ -133,6 +133,14 @@ export const BREAKS: readonly Break[] = [
     replace: "status: { ...reply.targets[i], problem: null, fingerprint: '' }",
   },
   {
+    name: 'Feed rollbacks',
+    rule: 'following',
+    topology: 'postgres',
+    file: 'src/follow/poller.ts',
+    find: 'rolledBackSince !== undefined',
+    replace: 'false',
+  },
+  {
     name: 'Feed proof with its invalidations',
     rule: 'following',
     topology: 'postgres',

@@ -38,6 +38,16 @@ export class FollowingRules {
     const loadedAt = this.lastLoadAt.get(`${read.resource}:${read.key}`) ?? Infinity
     if (read.start - loadedAt > BOUND_MS * MS) verdicts.applied('following, by a proof')
     if (sync) verdicts.applied('sync')
+    if (read.version < 0) {
+      verdicts.applied('following, after a rollback')
+      if (read.start + read.version > BOUND_MS * MS + ROUNDING)
+        verdicts.broken(
+          'following',
+          `The version was rolled back ${inMs(read.start + read.version)} before the read.`,
+          [read],
+        )
+      return
+    }
     if (!versions?.has(read.version)) {
       verdicts.broken('following', 'The version was never committed.', [read])
       return

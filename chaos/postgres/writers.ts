@@ -80,7 +80,8 @@ export class Writers {
           : upsert(`values (${key}, ${version})`),
       )
       if (dice.chance(0.1)) await sleep(dice.between(100, 1500))
-      if (dice.chance(0.15)) await client.query('rollback')
+      // Seldom, since each ends the proof of the loads around it, which leaves less of that to check.
+      if (dice.chance(0.01)) await client.query('rollback')
       else {
         this.note(table, key, version, false)
         await client.query('commit')
