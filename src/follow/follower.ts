@@ -111,7 +111,7 @@ export class Follower implements FeedUser {
     if (source.canHold === undefined) return true
     const [page] = this.poller.pages
     const type = page && this.poller.progressOf(page).standings.get(id)?.types?.[target]
-    return !!type && source.canHold(type, value)
+    return typeof type === 'string' && type !== '' && source.canHold(type, value)
   }
 
   /** The newest page whose drops have reached the copies that have this trust. */
