@@ -262,7 +262,7 @@ onEachStore((targetOf, kind) => {
     expect(await next.products.get(1)).toBe(2)
   })
 
-  test.for(['resource', 'memoize', 'wrap'])(
+  test.concurrent.for(['resource', 'memoize', 'wrap'])(
     'the proof keeps no entry of another loader, in %s, and two releases share their drops',
     async (way, context) => {
       const { db, start } = setUp(context, false)
