@@ -17,8 +17,8 @@ export const BREAKS: readonly Break[] = [
     name: 'Lease checking',
     rule: 'invalidation',
     file: 'src/backends/redis/lua/operations.ts',
-    find: 'local hold = holdOfLease(key, leaseEpoch, id)',
-    replace: 'local hold = holdOfLease(key, leaseEpoch, id) or { last = id }',
+    find: 'hold.last and hold.first <= id and id <= hold.last and leaseEpoch',
+    replace: 'leaseEpoch',
   },
   {
     name: 'Age from load start',
@@ -38,8 +38,8 @@ export const BREAKS: readonly Break[] = [
     name: 'Write fencing',
     rule: 'strong',
     file: 'src/backends/redis/lua/operations.ts',
-    find: 'return hold and hold.fences or bypasses[resource]',
-    replace: 'return false',
+    find: '(fences or bypasses[resource])',
+    replace: 'false',
   },
   {
     name: 'Dependency marks',

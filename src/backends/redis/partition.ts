@@ -311,8 +311,9 @@ function end<Given>(
 }
 
 /**
- * Within a run, operations without a key go last, and the run for tags goes after all others. So a value that
- * is set before a `clear` or an `invalidateTag` of the same tick cannot outlast it.
+ * Within a run, the claims follow the other operations on keys, so that each lease tells of the run's changes.
+ * Those without a key go last, and the run for tags goes after all others. So a value that is set before a
+ * `clear` or an `invalidateTag` of the same tick cannot outlast it.
  */
 function bySubject(operations: Operation[]): Map<Subject, Operation[]> {
   const groups = new Map<Subject, Operation[]>()
@@ -321,7 +322,9 @@ function bySubject(operations: Operation[]): Map<Subject, Operation[]> {
     if (group) group.push(operation)
     else groups.set(operation.subject, [operation])
   }
-  for (const operation of operations) if (operation.key !== undefined) add(operation)
+  for (const operation of operations)
+    if (operation.key !== undefined && operation.step[0] !== 'claim') add(operation)
+  for (const operation of operations) if (operation.step[0] === 'claim') add(operation)
   for (const operation of operations) if (operation.key === undefined) add(operation)
   return groups
 }

@@ -311,6 +311,7 @@ export interface Reply {
   readonly results: readonly Result[]
 }
 
+/** The results follow these in one flat list, since each list of a reply costs Redis as much as a command. */
 export const REPLY_FIELDS = [
   'head',
   'now',
@@ -323,13 +324,14 @@ export const REPLY_FIELDS = [
   'sharedWindowMs',
   'dependantsMs',
   'otherVersions',
-  'results',
 ] as const satisfies (keyof Reply)[]
 
 export function parseReply(raw: unknown): Reply {
-  const reply: Record<string, unknown> = {}
-  for (const [i, field] of REPLY_FIELDS.entries()) reply[field] = (raw as unknown[])[i]
+  const words = raw as unknown[]
+  const reply: Record<string, unknown> = { results: words.slice(REPLY_FIELDS.length) }
+  for (let i = 0; i < REPLY_FIELDS.length; i++) reply[REPLY_FIELDS[i] as string] = words[i]
   reply.head = parseHead(reply.head)
+  reply.otherVersions = (reply.otherVersions as string).split('\t').slice(0, -1)
   return reply as unknown as Reply
 }
 
