@@ -159,15 +159,15 @@ export class TraceReader implements AsyncIterable<TraceEvent[]>, ParseContext {
   /** Chooses the format, and reads the lines that it was chosen by. */
   private open(isLastTry: boolean): void {
     const sample = new Sample(this.sampled.map(({ text }) => text))
-    const reading = recognize(sample, this.options)
-    if (reading === undefined) {
+    const interpretation = recognize(sample, this.options)
+    if (interpretation === undefined) {
       if (isLastTry) throw new TraceError(explainRefusal(sample, this.options))
       return
     }
-    this.summary.format = reading.title
-    this.summary.fields = reading.fields ?? null
-    this.skippingHelps = () => this.reads > 0 || hasSoundLines(reading, sample)
-    this.parser = reading.open(this)
+    this.summary.format = interpretation.title
+    this.summary.fields = interpretation.fields ?? null
+    this.skippingHelps = () => this.reads > 0 || hasSoundLines(interpretation, sample)
+    this.parser = interpretation.open(this)
     for (const { text, line } of this.sampled.splice(0)) this.parse(this.parser, text, line)
   }
 

@@ -25,7 +25,7 @@ interface PendingPeek {
 }
 
 /** What all values of one `MGET` are judged by. */
-interface Reading {
+interface Evidence {
   readonly head: Head
   /** The script's last word on the resource. */
   readonly about: Reply
@@ -108,7 +108,7 @@ export class Lane {
       if (values.some(Boolean) && !(isChecked && this.explains(about, head, values)))
         about = await partition.sync(subject)
       const page = pageText ? partition.pageOf(pageText, head) : undefined
-      const reading = {
+      const evidence = {
         head,
         about,
         page,
@@ -118,7 +118,7 @@ export class Lane {
       for (let i = 0; i < peeks.length; i++) {
         const { key, resolve } = peeks[i] as PendingPeek
         const value = values[i + 1]
-        resolve(value ? this.judge(key, value, reading) : NOTHING)
+        resolve(value ? this.judge(key, value, evidence) : NOTHING)
       }
     } catch {
       for (const { resolve } of peeks) resolve(UNAVAILABLE)
@@ -133,8 +133,8 @@ export class Lane {
     return !values.some((value) => value && timeOf(value.id) > datesUntil)
   }
 
-  private judge(key: TableKey, value: StoredValue, reading: Reading): Peek | Promise<Peek> {
-    const { head, about } = reading
+  private judge(key: TableKey, value: StoredValue, evidence: Evidence): Peek | Promise<Peek> {
+    const { head, about } = evidence
     const { id, epoch, extras } = value
     const keepsEarlierServers = this.host.afterFailover === 'keep' && !this.facts.isStrong
     const oldestValid = Math.max(about.clearedAt, keepsEarlierServers ? 0 : this.partition.serverSince)
@@ -148,18 +148,18 @@ export class Lane {
     }
     const mark = this.markOn(extras.tags, value.since, value.windowMs, head)
     return mark instanceof Promise
-      ? this.judgeLater(value, mark, reading)
-      : this.judgeBy(value, mark, reading)
+      ? this.judgeLater(value, mark, evidence)
+      : this.judgeBy(value, mark, evidence)
   }
 
-  private judgeLater(value: StoredValue, marking: Promise<Mark>, reading: Reading): Promise<Peek> {
+  private judgeLater(value: StoredValue, marking: Promise<Mark>, evidence: Evidence): Promise<Peek> {
     return marking.then(
-      (mark) => this.judgeBy(value, mark, reading),
+      (mark) => this.judgeBy(value, mark, evidence),
       () => UNAVAILABLE,
     )
   }
 
-  private judgeBy(value: StoredValue, mark: Mark, { about, toLocal, trust, page }: Reading): Peek {
+  private judgeBy(value: StoredValue, mark: Mark, { about, toLocal, trust, page }: Evidence): Peek {
     const { id, text, leadMs, windowMs, extras = {} } = value
     if (mark.id >= id) return { kind: 'missing', id }
     const { tags, note = '', inheritedMs = 0, isStale = false, boundMs, endMs, proof } = extras

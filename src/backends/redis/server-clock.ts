@@ -32,7 +32,7 @@ export class ServerClock {
     return this.reading + this.ageMs + 2
   }
 
-  /** What was stored after this time of the server's needs a newer reading. */
+  /** A value that was stored after this needs a newer reading, in case whoever stored it never saw the clock step. */
   get datesUntil(): number {
     return Math.min(this.latest, this.reading + CLOCK_TOLERANCE_MS)
   }
@@ -44,7 +44,7 @@ export class ServerClock {
 
   /**
    * A run that finds an earlier time starts a new epoch. A step forward needs one too: by a reading from before it,
-   * which other instances may still use, the values that are stored after it would look younger than they are.
+   * which other instances may still use, a feed's later proofs would look younger than they are.
    */
   get expected(): number {
     return this.hasSteppedForward ? Number.MAX_SAFE_INTEGER : this.earliest

@@ -56,7 +56,7 @@ export interface LineParser {
 }
 
 /** One way to read a trace. */
-export interface Reading {
+export interface Interpretation {
   readonly title: string
   /** How many lines of the sample it makes sense of. */
   readonly lines: number

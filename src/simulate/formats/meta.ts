@@ -4,12 +4,12 @@ import {
   BadLine,
   byName,
   type FormatOptions,
+  type Interpretation,
   type LineParser,
   OTHER_LINES,
   type ParseContext,
   parseOperation,
   parseWholeNumber,
-  type Reading,
 } from './format.js'
 import { REFILLS, Refills } from './refills.js'
 import type { Sample } from './sample.js'
@@ -69,7 +69,7 @@ function open(titles: string[], times: TimeParser, context: ParseContext): LineP
   }
 }
 
-export function readMeta(sample: Sample, options: FormatOptions): Reading {
+export function readMeta(sample: Sample, options: FormatOptions): Interpretation {
   const { rows, names } = sample.rowsOf(csv, isHeader)
   return {
     title: "Meta's format",

@@ -3,10 +3,10 @@ import {
   BadLine,
   byName,
   type FormatOptions,
+  type Interpretation,
   type LineParser,
   OTHER_LINES,
   type ParseContext,
-  type Reading,
 } from './format.js'
 import { REFILLS, Refills } from './refills.js'
 import type { Sample } from './sample.js'
@@ -211,7 +211,7 @@ function open(times: TimeParser, context: ParseContext): LineParser {
   }
 }
 
-export function readMonitor({ lines }: Sample, options: FormatOptions): Reading {
+export function readMonitor({ lines }: Sample, options: FormatOptions): Interpretation {
   return {
     title: 'Redis MONITOR',
     lines: lines.filter((line) => HEAD.test(line.trim())).length,

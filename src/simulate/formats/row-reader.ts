@@ -7,10 +7,10 @@ import {
   BadLine,
   byName,
   type FormatOptions,
+  type Interpretation,
   type LineParser,
   OTHER_LINES,
   type ParseContext,
-  type Reading,
 } from './format.js'
 import type { Layout } from './layouts.js'
 import type { Sample } from './sample.js'
@@ -204,7 +204,11 @@ function fits(row: Row, layout: Layout, fields: Fields, options: FormatOptions):
 }
 
 /** How the layout would read the trace, if that has the fields for it. */
-export function readingBy(layout: Layout, sample: Sample, options: FormatOptions): Reading | undefined {
+export function interpretBy(
+  layout: Layout,
+  sample: Sample,
+  options: FormatOptions,
+): Interpretation | undefined {
   const found = sample.rowsOf(layout.syntax, (names) => hasAllParts(layout.names, names, options))
   if (!hasAllParts(layout.names, found.names, options)) return undefined
   const fields = findFields(layout.names, found, options)

@@ -3,12 +3,12 @@ import {
   BadLine,
   byName,
   type FormatOptions,
+  type Interpretation,
   type LineParser,
   OTHER_LINES,
   type ParseContext,
   parseOperation,
   parseWholeNumber,
-  type Reading,
 } from './format.js'
 import { REFILLS, Refills } from './refills.js'
 import type { Sample } from './sample.js'
@@ -67,7 +67,7 @@ function open(dialect: Dialect, times: TimeParser, context: ParseContext): LineP
   }
 }
 
-export function readTwitter({ lines }: Sample, options: FormatOptions): Reading {
+export function readTwitter({ lines }: Sample, options: FormatOptions): Interpretation {
   const dialects = lines.flatMap((line) => dialectOf(line) ?? [])
   return {
     title: "Twitter's format",
