@@ -10,13 +10,6 @@ const PORTABILITY = `local unpack = table.unpack or unpack
 local function whole(number) return string.format('%d', math.floor(tonumber(number))) end
 `
 
-/**
- * A full server refuses a script's first write only, and not if that cannot grow memory. This one never has
- * any effect. Unlike `#!lua flags=allow-oom`, it is plain Lua on every host.
- */
-const ALLOW_OOM = `redis.pcall('PEXPIRE', KEYS[1], '0', 'GT')
-`
-
 /** Read once, since time may move within a script. Where TIME is forbidden, a key's expiry tells it. */
 const READ_TIME = String.raw`local time = redis.pcall('TIME')
 if time.err then
@@ -37,8 +30,6 @@ interface Needs {
    * same. KEYS[1] must have a hash tag. The default is true.
    */
   readonly readsTime?: boolean
-  /** Lets it write on a full server. */
-  readonly allowOom?: boolean
   /**
    * It touches keys that only stored data can name. Declare two keys or more, of which one never exists: a
    * Cluster then holds the script back while their slot is half moved.
@@ -47,15 +38,7 @@ interface Needs {
 }
 
 /** A script that starts with what all of ours share: `unpack`, and `whole(number)`, which spells one for a command. */
-export function luaScript(
-  body: string,
-  { readsTime = true, allowOom, hasUndeclaredKeys }: Needs = {},
-): Script {
-  const parts = [
-    hasUndeclaredKeys && ALLOW_UNDECLARED,
-    PORTABILITY,
-    allowOom && ALLOW_OOM,
-    readsTime && READ_TIME,
-  ]
+export function luaScript(body: string, { readsTime = true, hasUndeclaredKeys }: Needs = {}): Script {
+  const parts = [hasUndeclaredKeys && ALLOW_UNDECLARED, PORTABILITY, readsTime && READ_TIME]
   return { source: parts.filter(Boolean).join('') + body }
 }

@@ -279,7 +279,7 @@ describe('large values', () => {
   })
 })
 
-test('an error says by its reason what kind it is, and a script may be let past a full server', async () => {
+test('an error says by its reason what kind it is', async () => {
   await admin.acl('SETUSER', 'narrow', 'on', '>secret', '~k', '+@all')
   const store = open(`redis://narrow:secret@${HOST}:${server.port}`)
   const { link } = store
@@ -294,8 +294,6 @@ test('an error says by its reason what kind it is, and a script may be let past 
   onTestFinished(async () => void (await admin.config('SET', 'maxmemory', '0')))
   const grow = "return redis.call('APPEND', KEYS[1], 'v')"
   expect(await reasonOf(link.run(luaScript(grow), ['k'], []))).toBe('full')
-  expect(await link.run(luaScript(grow, { allowOom: true }), ['k'], [])).toBe(2)
-  expect(await admin.ttl('k')).toBeGreaterThan(900)
   const blocked = reasonOf(link.command('k', 'wait', ['1', '0']))
   await admin.client('KILL', 'USER', 'narrow')
   expect(await blocked).toBe('outage')
