@@ -34,7 +34,7 @@ const DECLARED = [
 ] as const
 const OPTION_NAMES = [...DECLARED, 'follows', 'tags', 'signal', 'track'] satisfies (keyof AnyWrapOptions)[]
 /** Programs have a few sets of options. One that computes them gets its declarations made again. */
-const MAX_DECLARATIONS = 1000
+const MAX_BRANCHES = 2000
 const NO_TAGS: readonly string[] = []
 
 const INTERNALS: Internals = {
@@ -63,23 +63,17 @@ function followsByCall(follows: readonly AnyFollow[]): AnyFollow[] {
   }))
 }
 
-/** Equal options have equal names. The usual call, with only a `maxStaleness`, builds no new string. */
-function nameOf(options: AnyWrapOptions, follows: readonly AnyFollow[]): string {
-  let name = ''
-  for (const option of DECLARED) {
-    const value = options[option]
-    if (option === 'maxStaleness' && typeof value === 'string') name = value
-    else if (value !== undefined)
-      name += `\n${option} ${typeof value === 'function' ? '' : JSON.stringify(value)}`
-  }
-  for (const { feed, table, column, pick } of follows)
-    name += `\n${feed.id} ${!pick} ${table.length} ${table} ${column ?? ''}`
-  return name
+/** Equal options lead to the same branch. Building a name of them for each call would cost more than a hit does. */
+class Branch {
+  resource: CachedResource | undefined = undefined
+  readonly next = new Map<unknown, Branch>()
 }
 
 /** `cache.wrap`: each set of options is a declaration of one resource, and all share its entries. */
 export class Wraps {
-  private readonly declarations = new Map<string, CachedResource>()
+  private root = new Branch()
+  private branchCount = 0
+  private first: CachedResource | undefined = undefined
 
   constructor(
     private readonly declare: (options: AnyResourceOptions, internals: Internals) => CachedResource,
@@ -107,34 +101,56 @@ export class Wraps {
   }
 
   invalidate(key: unknown): Promise<void> {
-    const [any = this.declarationFor({ maxStaleness: '1m' }, [])] = this.declarations.values()
-    return any.invalidate({ key })
+    return (this.first ?? this.declarationFor({ maxStaleness: '1m' }, [])).invalidate({ key })
   }
 
   private declarationFor(options: AnyWrapOptions, follows: readonly AnyFollow[]): CachedResource {
-    const name = nameOf(options, follows)
-    let resource = this.declarations.get(name)
-    if (resource === undefined) {
-      const declared = Object.fromEntries(DECLARED.map((option) => [option, options[option]]))
-      if (typeof options.ttl === 'object' && options.ttl !== null && 'strategy' in options.ttl) {
-        throw new OptionError(
-          'cache.wrap: a TTL strategy needs a resource. Use cache.resource or cache.memoize.',
-        )
-      }
-      checkPicks(follows)
-      resource = this.declare(
-        {
-          ...declared,
-          ...(typeof options.ttl === 'function' && { ttl: ttlOf }),
-          ...(follows.length > 0 && { follows: followsByCall(follows) }),
-          load,
-          tags,
-        },
-        INTERNALS,
-      )
-      if (this.declarations.size >= MAX_DECLARATIONS) this.declarations.clear()
-      this.declarations.set(name, resource)
+    if (this.branchCount > MAX_BRANCHES) {
+      this.root = new Branch()
+      this.branchCount = 0
     }
+    let branch = this.root
+    for (const option of DECLARED) {
+      const value = options[option]
+      if (value === undefined) continue
+      if (option !== 'maxStaleness') branch = this.step(branch, option)
+      if (typeof value === 'object') branch = this.step(this.step(branch, Object), JSON.stringify(value))
+      else branch = this.step(branch, typeof value === 'function' ? Function : value)
+    }
+    for (const { feed, table, column, pick } of follows)
+      branch = this.step(this.step(this.step(this.step(branch, feed.id), table), column), !pick)
+    branch.resource ??= this.newDeclaration(options, follows)
+    return branch.resource
+  }
+
+  private step({ next }: Branch, part: unknown): Branch {
+    let branch = next.get(part)
+    if (branch === undefined) {
+      branch = new Branch()
+      next.set(part, branch)
+      this.branchCount++
+    }
+    return branch
+  }
+
+  private newDeclaration(options: AnyWrapOptions, follows: readonly AnyFollow[]): CachedResource {
+    if (typeof options.ttl === 'object' && options.ttl !== null && 'strategy' in options.ttl) {
+      throw new OptionError(
+        'cache.wrap: a TTL strategy needs a resource. Use cache.resource or cache.memoize.',
+      )
+    }
+    checkPicks(follows)
+    const resource = this.declare(
+      {
+        ...Object.fromEntries(DECLARED.map((option) => [option, options[option]])),
+        ...(typeof options.ttl === 'function' && { ttl: ttlOf }),
+        ...(follows.length > 0 && { follows: followsByCall(follows) }),
+        load,
+        tags,
+      },
+      INTERNALS,
+    )
+    this.first ??= resource
     return resource
   }
 }
