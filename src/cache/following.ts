@@ -20,6 +20,7 @@ class Route implements Subscription {
   isAwake = false
   isDisproved = false
   readAt = 0
+  private lastLoader: { readonly text: string; readonly proofId: string } | undefined = undefined
 
   constructor(
     readonly settings: Settings,
@@ -42,6 +43,22 @@ class Route implements Subscription {
 
   status(): FeedStatus {
     return this.follower.statusOf(this.plan)
+  }
+
+  /**
+   * What another release's loader stored has a plain TTL here. The plan stays the same, so both share polls and drops.
+   * A resource without a loader gives only the start, and so takes any loader's.
+   */
+  proofIdFor(arg: unknown): string {
+    const { load, loadMany, loaderOf } = this.settings
+    if (!load && !loadMany) return this.plan.id
+    const loader = loaderOf?.(arg)
+    const text = loader ? String(loader) : ''
+    if (this.lastLoader?.text !== text) {
+      const code = codeOf(loader ? [loader] : [load, loadMany])
+      this.lastLoader = { text, proofId: this.plan.id + code.toString(36).padStart(7, '0') }
+    }
+    return this.lastLoader.proofId
   }
 
   prove(snapshot: Snapshot, followed: Followed, page: Page | undefined): void {
@@ -88,7 +105,6 @@ export class Following {
   /** For the keys that the source would spell otherwise, such as `'042'`. Made when the first is read. */
   private misspelt: Route | undefined = undefined
   private lastReason: NoProofReason | undefined = undefined
-  private lastCode: { readonly loader: unknown; readonly text: string } | undefined = undefined
 
   constructor(
     private readonly settings: Settings,
@@ -150,7 +166,7 @@ export class Following {
     route = this.routeOf(key),
   ): FollowedValue {
     const { budgetMs, graceMs } = this.settings
-    const followed = new FollowedValue(route, provableTo, this.proofIdOf(route, arg))
+    const followed = new FollowedValue(route, provableTo, route.proofIdFor(arg))
     const lastUse = Math.min(provableTo + budgetMs, snapshot.boundUntil) + graceMs
     snapshot.usefulUntil = Math.max(snapshot.usefulUntil, Math.min(lastUse, snapshot.endsAt))
     snapshot.followed = followed
@@ -166,8 +182,7 @@ export class Following {
   ): void {
     const { keepForMs, budgetMs } = this.settings
     const route = this.routeOf(key)
-    const provableTo =
-      proof && String(proof.proofId).startsWith(this.proofIdOf(route, arg)) ? proof.provableTo : -Infinity
+    const provableTo = proof?.proofId.startsWith(route.proofIdFor(arg)) ? proof.provableTo : -Infinity
     const followed = this.attach(
       snapshot,
       arg,
@@ -198,24 +213,6 @@ export class Following {
     const warning = `${this.settings.owner} has a plain TTL for as long as its feed gives no proof. ${message}`
     // Once for each reason, or a passing outage would use up the warning of a trigger that is dropped later.
     this.meter.warn('NO_PROOF', warning, reason)
-  }
-
-  /**
-   * What another release's loader stored has a plain TTL here. The plan stays the same, so both share polls and drops.
-   * A resource without a loader gives only the start, and so takes any loader's.
-   */
-  private proofIdOf({ plan }: Route, arg: unknown): string {
-    const { load, loadMany, loaderOf } = this.settings
-    if (!load && !loadMany) return plan.id
-    const loader = loaderOf?.(arg)
-    if (this.lastCode === undefined || this.lastCode.loader !== loader)
-      this.lastCode = {
-        loader,
-        text: codeOf(loader ? [loader] : [load, loadMany])
-          .toString(36)
-          .padStart(7, '0'),
-      }
-    return plan.id + this.lastCode.text
   }
 
   private routeOf(key: TableKey): Route {

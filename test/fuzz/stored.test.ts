@@ -46,11 +46,11 @@ test('a damaged stored value is refused, or each of its fields has its type', ()
     mistyped(extras).map((wrong) => good.replace(extras, wrong)),
   )
   const check = (text) => {
-    const { extras, id, changedAt, since, ttlMs, leadMs, windowMs } = new StoredValue(text)
+    const { extras, epoch, isForeign: _, text: value, ...header } = new StoredValue(text)
     if (extras === undefined) return true
-    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0, proof = ['', 0] } = extras
-    const numbers = [id, changedAt, since, ttlMs, leadMs, windowMs, inheritedMs, boundMs, endMs, proof[1]]
-    return numbers.every(Number.isFinite) && [note, ...tags].every(isText)
+    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0, proofId = '' } = extras
+    const numbers = [...Object.values(header), inheritedMs, boundMs, endMs]
+    return numbers.every(Number.isFinite) && [epoch, value, note, proofId, ...tags].every(isText)
   }
   fc.assert(fc.property(texts, check), runs(1000))
 })

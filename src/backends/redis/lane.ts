@@ -162,7 +162,7 @@ export class Lane {
   private judgeBy(value: StoredValue, mark: Mark, { about, toLocal, trust, page }: Evidence): Peek {
     const { id, text, leadMs, windowMs, extras = {} } = value
     if (mark.id >= id) return { kind: 'missing', id }
-    const { tags, note = '', inheritedMs = 0, isStale = false, boundMs, endMs, proof } = extras
+    const { tags, note = '', inheritedMs = 0, isStale = false, boundMs, endMs, proofId } = extras
     const since = value.since + toLocal
     return {
       kind: 'found',
@@ -179,7 +179,7 @@ export class Lane {
       isStale,
       tags,
       note,
-      proof: proof && { proofId: proof[0], provableTo: since + proof[1], loadMs: proof[2] },
+      proof: proofId ? { proofId, provableTo: since + value.provableMs, loadMs: value.loadMs } : undefined,
       page,
       trust,
       changedAt: Math.max(this.changeTime(about, value.changedAt), mark.changedAt) + toLocal,

@@ -106,7 +106,7 @@ type Extras = Partial<
   Pick<Offer, 'tags' | 'note' | 'inheritedMs' | 'isStale'> & {
     boundMs: number
     endMs: number
-    proof: [proofId: string, provableMs: number, loadMs: number]
+    proofId: string
   }
 >
 const NO_EXTRAS: Extras = {}
@@ -115,11 +115,9 @@ const NO_EXTRAS: Extras = {}
 function parseExtras(json: string): Extras | undefined {
   try {
     const extras = JSON.parse(json)
-    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0, proof = ['', 0, 0] } = extras
-    const areTexts = [note, ...tags].every((text) => typeof text === 'string') && Array.isArray(tags)
-    return areTexts && [inheritedMs, boundMs, endMs, proof[1], proof[2]].every(Number.isFinite)
-      ? extras
-      : undefined
+    const { tags = [], note = '', inheritedMs = 0, boundMs = 0, endMs = 0, proofId = '' } = extras
+    const areTexts = [note, proofId, ...tags].every((text) => typeof text === 'string') && Array.isArray(tags)
+    return areTexts && [inheritedMs, boundMs, endMs].every(Number.isFinite) ? extras : undefined
   } catch {
     return undefined
   }
@@ -143,13 +141,13 @@ function formatExtras({ tags, note, inheritedMs, isStale, since, boundUntil, end
     isStale: isStale || undefined,
     boundMs: after(boundUntil),
     endMs: after(endsAt),
-    proof: proof && [proof.proofId, after(proof.provableTo), proof.loadMs],
+    proofId: proof?.proofId,
   })
 }
 
 /**
- * A key's string: `sb2 epoch id changedAt since ttlMs leadMs windowMs extras`, a line break, and the value.
- * Times are on the server's clock. A tombstone has the epoch `-`, and ends after `changedAt`.
+ * A key's string: `sb2 epoch id changedAt since ttlMs leadMs windowMs provableMs loadMs extras`, a line break, and
+ * the value. Times are on the server's clock. A tombstone has the epoch `-`, and ends after `changedAt`.
  */
 export class StoredValue {
   readonly epoch: string
@@ -161,6 +159,9 @@ export class StoredValue {
   readonly ttlMs: number
   readonly leadMs: number
   readonly windowMs: number
+  /** These two are 0 unless it has a `proofId`. Among the extras, they would make each value's differ. */
+  readonly provableMs: number
+  readonly loadMs: number
   /** Undefined if the string is not a whole value. */
   readonly extras: Extras | undefined
   readonly text: string
@@ -175,6 +176,8 @@ export class StoredValue {
     this.ttlMs = fields.number()
     this.leadMs = fields.number()
     this.windowMs = fields.number()
+    this.provableMs = fields.number()
+    this.loadMs = fields.number()
     const extras = fields.text('\n')
     this.extras = fields.isMalformed ? undefined : extras === '' ? NO_EXTRAS : extrasOf(extras)
     this.text = stored.slice(fields.at)
@@ -183,10 +186,11 @@ export class StoredValue {
 
 /** All of a key's string from `changedAt` on. The script puts the epoch and the id before it. */
 export function formatValue(offer: Offer, since: number, changedAt: number): string {
-  const { text, leadMs, windowMs } = offer
+  const { text, leadMs, windowMs, proof } = offer
   if (text === undefined) return ''
   const ttlMs = Math.floor(Math.max(0, offer.expiresAt - offer.since))
-  return `${changedAt} ${Math.max(0, since)} ${ttlMs} ${leadMs} ${windowMs} ${formatExtras(offer)}\n${text}`
+  const ofProof = proof ? `${Math.floor(Math.max(0, proof.provableTo - offer.since))} ${proof.loadMs}` : '0 0'
+  return `${changedAt} ${Math.max(0, since)} ${ttlMs} ${leadMs} ${windowMs} ${ofProof} ${formatExtras(offer)}\n${text}`
 }
 
 /** A ledger's string: `sb2 epoch id`, a space, and the page's text. One from another epoch counts as none. */

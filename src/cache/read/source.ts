@@ -114,9 +114,7 @@ export class Source implements Runner {
     const { load: loadOne, loadMany, owner } = settings
     const { requests, kind } = load
     // The `key` option may read its caller's context, which a shared load does not have.
-    const canCheck = kind !== 'shared' || settings.key === undefined
-    for (const { arg, key } of canCheck ? requests : []) {
-      if (stillHasKey(settings, arg, key)) continue
+    if ((kind !== 'shared' || settings.key === undefined) && !requests.every(this.hasItsKey)) {
       throw new KeyError(
         `${owner}: a key object was changed before its load began. Pass a new object to each call.`,
       )
@@ -128,6 +126,8 @@ export class Source implements Runner {
     const args = requests.map(({ arg }) => arg)
     return loadMany(args, context)
   }
+
+  private readonly hasItsKey = ({ arg, key }: Request) => stillHasKey(this.settings, arg, key)
 
   private readonly callWrapped = (load: Load): Promise<unknown> => {
     const info = { resource: this.settings.name, keyCount: load.requests.length, background: isRefresh(load) }
