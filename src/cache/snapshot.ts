@@ -91,7 +91,8 @@ export class Snapshot {
     { commitWindowMs, isStrong }: { commitWindowMs: number; isStrong: boolean },
   ): void {
     const startedAt = this.since + this.inheritedMs
-    const windowEnd = changedAt + this.windowMs
+    // A backend that is unsure names a later time. A change after the start would have voided the value.
+    const windowEnd = Math.min(changedAt, startedAt) + this.windowMs
     if (this.windowMs === 0 || startedAt >= windowEnd) return
     if (isStrong) this.keeping = 'nowhere'
     const mayBeUncommitted = startedAt < changedAt + commitWindowMs

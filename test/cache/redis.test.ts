@@ -174,6 +174,20 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     },
   )
 
+  test('a new reader with a longer window does not prolong that of a stored value', async () => {
+    const { a, b, source, fill } = setUp({ commitWindow: '1s' }, { near: false }, { lag: '1s' })
+    await fill()
+    await a.invalidate('a')
+    await fill()
+    const windowEnd = sleep(1005)
+    source.change('a')
+    await sleep(600)
+    await Promise.all(Array.from({ length: 100 }, (_, key) => a.invalidate(key).then(() => b.get(key))))
+    await a.invalidateMany(Array.from({ length: 100 }, (_, key) => key))
+    await windowEnd
+    expect(await a.get('a')).toBe(2)
+  })
+
   test('a step of the wall clock during a read does not make an old value look young', async () => {
     const { b, source, fill } = setUp({ maxStaleness: '50ms', staleIfError: '1h', refreshAhead: false })
     await fill()

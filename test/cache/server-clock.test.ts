@@ -68,6 +68,25 @@ describe.concurrent("after the server's clock steps back", () => {
     expect(await first.rows.get('a')).toBe(1)
   })
 
+  test.for([true, false])(
+    'an earlier change does not prolong a commit window, near: %s',
+    async (near, context) => {
+      const { server, join, source } = await setUp(context)
+      const reader = join(server, { commitWindow: '1s' }, { near })
+      await reader.fill()
+      await reader.rows.invalidate('a')
+      await server.stepBack(60_000)
+      await reader.cache.invalidateTag('t')
+      await reader.rows.get('a').then(reader.idle)
+      source.change('a')
+      await sleep(1005)
+      expect(await reader.rows.get('a')).toBe(2)
+      await eventually(async () =>
+        expect((await reader.rows.getEntry('a')).remainingMs).toBeGreaterThan(60_000),
+      )
+    },
+  )
+
   test('a running load is still voided by an invalidation', async (context) => {
     const { server, first, join, source } = await setUp(context)
     const [load, other] = [source.hold(), join(server)]

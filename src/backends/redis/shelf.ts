@@ -239,7 +239,9 @@ export class RedisShelf implements Shelf {
   }
 
   private lease(lane: Lane, redisKey: string, grant: Reply, changedAt: number): Lease {
-    const lease = new RedisLease(lane, redisKey, grant, this.namespace.host.clock.now(), changedAt)
+    // After the server's clock has stepped back, a change would lie in the future, and its window with it.
+    const keyChangedAt = Math.min(changedAt, grant.now)
+    const lease = new RedisLease(lane, redisKey, grant, this.namespace.host.clock.now(), keyChangedAt)
     this.namespace.leases.add(lease)
     return lease
   }
