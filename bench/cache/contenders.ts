@@ -193,6 +193,7 @@ export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = 
     return {
       get: (key) => cache.row(key),
       memoized: (filter) => cache.found(filter),
+      invalidate: (key) => cache.clear('row', key),
       invalidateTag: (tag) => cache.invalidateAll(tag),
     }
   },
@@ -211,6 +212,7 @@ export const CONTENDERS: Record<string, (setup: Setup) => Promise<Contender>> = 
     return {
       get: (key) =>
         cache.getOrSet({ key: key as string, factory: () => load(key), tags: tagOf ? [tagOf(key)] : [] }),
+      invalidate: (key) => cache.delete({ key: key as string }),
       invalidateTag: (tag) => cache.deleteByTag({ tags: [tag] }),
     }
   },
