@@ -200,6 +200,28 @@ describe.each(['single', 'cluster'] as const)('instances on one Redis (%s)', (ki
     expect(await reading).toBe(2)
   })
 
+  test('a step of the wall clock before a load does not make what it reads look young', async () => {
+    const agesMs = [1000, 0, 1000]
+    const { a } = setUp({
+      load(_, { aged }) {
+        const milliseconds = agesMs.shift()
+        aged({ milliseconds })
+        return milliseconds
+      },
+    })
+    const realNow = Date.now
+    const now = vi.spyOn(Date, 'now')
+    onTestFinished(() => now.mockRestore())
+    const tight = { maxStaleness: '500ms' }
+
+    const sharing = Promise.all([a.get('a'), a.get('a', tight)])
+    now.mockImplementation(() => realNow() + 2000)
+    expect(await sharing).toEqual([1000, 0])
+    const leading = a.get('b', tight)
+    now.mockImplementation(() => realNow() + 4000)
+    await expect(leading).rejects.toMatchObject({ code: 'OVER_BUDGET' })
+  })
+
   test('a step of the wall clock during a load does not lose the age of what it reads', async () => {
     const { caches, a, fill } = setUp()
     await fill()

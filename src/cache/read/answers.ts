@@ -5,6 +5,7 @@ import type { Meter } from '../meter.js'
 import type { Settings } from '../settings/resource.js'
 import type { Snapshot } from '../snapshot.js'
 import type { Snapshots } from '../snapshots.js'
+import type { Load } from './load.js'
 import type { Fallback, Lookup } from './lookup.js'
 import type { AnswerSource, Request } from './request.js'
 
@@ -51,9 +52,9 @@ export class Answers {
   }
 
   /** For a read that began before the load did. The value may have been old when it was loaded. */
-  giveLoaded(request: Request, snapshot: Snapshot): unknown {
+  giveLoaded(request: Request, snapshot: Snapshot, load: Load): unknown {
     const { budgetMs } = request.terms
-    if (snapshot.isStale || request.startedAt - snapshot.since < budgetMs) {
+    if (snapshot.isStale || request.startFor(load) - snapshot.since < budgetMs) {
       return this.give(request, snapshot, 'load', snapshot.isStale)
     }
     return this.fallBack(request, overBudget(this.settings.owner, snapshot.inheritedMs, budgetMs))

@@ -7,7 +7,7 @@ export type Outcome =
   | {
       readonly kind: 'loaded'
       readonly snapshot: Snapshot
-      readonly loadOrder: number
+      readonly load: Load
       /** Whether no invalidation came between the load's start and its end. */
       readonly isConfirmed: boolean | Promise<boolean>
     }

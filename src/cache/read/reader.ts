@@ -119,12 +119,12 @@ export class Reader {
       // 6. Commit: store the value, unless an invalidation came meanwhile. The caller does not wait for that.
       const isConfirmed = committer.commit(request, watch, claim, load, prepared, this.lander(watch, flight))
       request.committed = isConfirmed
-      flight.end({ kind: 'loaded', snapshot, loadOrder: load.order, isConfirmed })
+      flight.end({ kind: 'loaded', snapshot, load, isConfirmed })
       if (isConfirmed instanceof Promise) {
         flight.phase = { name: 'committing', done: isConfirmed }
         this.inBackground(isConfirmed)
       }
-      return answers.giveLoaded(request, snapshot)
+      return answers.giveLoaded(request, snapshot, load)
     } catch (error) {
       const abandoning = committer.fail(request, claim, load, error)
       if (abandoning) this.inBackground(abandoning)
@@ -195,13 +195,13 @@ export class Reader {
     if (phase.name !== 'loading') request.isCutOff ||= leader.isCutOff
     if (outcome?.kind === 'failed') return answers.fallBack(request, outcome.error)
     if (outcome && (!settings.hasTagsByCall || this.lookup.hasTagsFor(request, outcome.snapshot))) {
-      const { snapshot, loadOrder, isConfirmed } = outcome
+      const { snapshot, load, isConfirmed } = outcome
       request.committed = isConfirmed
       // Only a load on tighter terms could bring a younger value.
-      if (request.order < loadOrder && leader.terms.budgetMs <= request.terms.budgetMs)
-        return answers.giveLoaded(request, snapshot)
-      const isUnaffected = request.order < loadOrder || (await isConfirmed)
-      if (isUnaffected && request.acceptsLoaded(snapshot))
+      if (request.order < load.order && leader.terms.budgetMs <= request.terms.budgetMs)
+        return answers.giveLoaded(request, snapshot, load)
+      const isUnaffected = request.order < load.order || (await isConfirmed)
+      if (isUnaffected && request.acceptsLoaded(snapshot, load))
         return answers.give(request, snapshot, 'load', snapshot.isStale)
     }
     request.awaitedLease = Math.min(request.awaitedLease, leader.awaitedLease)

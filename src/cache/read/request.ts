@@ -17,6 +17,8 @@ export interface Terms {
 
 export type AnswerSource = 'memory' | 'redis' | 'load'
 
+type Dater = Pick<Clock, 'skippedMs'>
+
 /** A running loader, as the reads inside it see it. */
 export interface Parent {
   readonly owner: string
@@ -79,12 +81,17 @@ export class Request {
     this.skippedMs = clock.skippedMs ?? 0
   }
 
-  /**
-   * Its start, for comparing with stored values. If the wall clock has since been stepped forward, a value
-   * dated by Redis after the step would otherwise seem younger by that much.
-   */
+  /** Its start, for comparing with stored values. */
   get asOf(): number {
-    return this.startedAt + (this.clock.skippedMs ?? 0) - this.skippedMs
+    return this.startFor(this.clock)
+  }
+
+  /**
+   * Its start, for comparing with what a load or the clock has dated. If the wall clock was stepped forward
+   * between the two, the value would otherwise seem younger by that much.
+   */
+  startFor({ skippedMs = 0 }: Dater): number {
+    return this.startedAt + Math.max(0, skippedMs - this.skippedMs)
   }
 
   get mayFallBack(): boolean {
@@ -111,9 +118,9 @@ export class Request {
   }
 
   /** Whether the result of a load that began before this read will do. */
-  acceptsLoaded(snapshot: Snapshot): boolean {
+  acceptsLoaded(snapshot: Snapshot, load: Dater): boolean {
     const graceMs = snapshot.isStale ? this.terms.graceMs : 0
-    return this.startedAt < Math.min(this.boundOf(snapshot) + graceMs, snapshot.endsAt)
+    return this.startFor(load) < Math.min(this.boundOf(snapshot) + graceMs, snapshot.endsAt)
   }
 
   acceptsAsFallback(snapshot: Snapshot): boolean {
