@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { createLocks } from 'stalebound'
+import { createFeed, createLocks } from 'stalebound'
 import { redisStore } from 'stalebound/redis'
 import { describe, expect, test } from 'vitest'
 import { startSteppingEndpoint } from '../support/endpoints.js'
@@ -127,6 +127,27 @@ test('a step forward that no instance sees makes no value look younger', async (
   await sleep(250)
   const ageMs = performance.now() - loadedBy
   expect((await first.rows.peek('a'))?.ageMs ?? Infinity).toBeGreaterThanOrEqual(ageMs - 2)
+})
+
+test.for([true, false])('nor does it make a proof look younger, near: %s', async (near, context) => {
+  const { server, join } = await setUp(context)
+  const follower = (every, options = {}) => {
+    const feed = createFeed({ changesSince: () => ({ source: 'quiet', cursor: '', changes: [] }) }, { every })
+    return { feed, ...join(server, { maxStaleness: '10s', follows: feed.table('rows') }, options) }
+  }
+  // It keeps the turn, so the reader only watches.
+  await follower('1h').fill('b')
+  const reader = follower(near ? '20ms' : '1h', { near })
+  await reader.fill()
+  await server.stepBack(-200)
+  const poller = follower('1h')
+  await poller.rows.peek('b')
+  await poller.feed.sync()
+  const provenBy = performance.now()
+  await sleep(250)
+  const ageMs = performance.now() - provenBy
+  const entry = await reader.rows.peek('a')
+  expect(entry?.ageMs ?? Infinity).toBeGreaterThanOrEqual(ageMs - 2)
 })
 
 test("fencing tokens rise though the server's clock steps back after the last lock has run out", async (context) => {

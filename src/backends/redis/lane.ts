@@ -8,6 +8,7 @@ import { Operation, type Partition } from './partition.js'
 import {
   type Head,
   ledgerKey,
+  parsePage,
   type Reply,
   resourcePrefix,
   type Step,
@@ -105,7 +106,10 @@ export class Lane {
       const pageText = ledgerName === undefined ? undefined : texts.pop()
       this.replySize.observe(texts)
       const values = texts.map((text, i) => (i === 0 || text === null ? undefined : new StoredValue(text)))
-      if (values.some(Boolean) && !(isChecked && this.explains(about, head, values)))
+      if (
+        values.some(Boolean) &&
+        !(isChecked && this.explains(about, head, [...values, parsePage(pageText, head)]))
+      )
         about = await partition.sync(subject)
       const page = pageText ? partition.pageOf(pageText, head) : undefined
       const evidence = {
@@ -125,12 +129,12 @@ export class Lane {
     }
   }
 
-  /** Whether the script's last reply is recent enough to judge these values by. */
-  private explains(about: Reply, head: Head, values: (StoredValue | undefined)[]): boolean {
+  /** Whether the script's last reply is recent enough to judge these values and this page by. */
+  private explains(about: Reply, head: Head, stored: ({ id: number } | undefined)[]): boolean {
     if (about.head.epoch !== head.epoch || about.head.lastClear < head.lastClear) return false
-    // The server's clock may have stepped forward since it was read, and a later value would then look younger.
+    // The server's clock may have stepped forward since it was read, and what came later would then look younger.
     const { datesUntil } = this.partition.clock
-    return !values.some((value) => value && timeOf(value.id) > datesUntil)
+    return !stored.some((each) => each && timeOf(each.id) > datesUntil)
   }
 
   private judge(key: TableKey, value: StoredValue, evidence: Evidence): Peek | Promise<Peek> {

@@ -11,9 +11,11 @@ import {
   ledgerKey,
   markStep,
   NO_SUBJECT,
+  parsePage,
   RESULT,
   resourcePrefix,
   type Subject,
+  timeOf,
   versionSuffix,
 } from './protocol.js'
 
@@ -89,7 +91,10 @@ export class RedisLedger implements Ledger {
       read = await partition.read(keys)
     }
     const { head, texts, isChecked } = read
-    return this.hear(partition, head, partition.pageOf(isChecked ? texts[1] : null, head))
+    const stored = isChecked ? texts[1] : null
+    if (timeOf(parsePage(stored, head).id) > partition.clock.datesUntil) await partition.sync(NO_SUBJECT)
+    // A new epoch's clock cannot date the last one's page.
+    return this.hear(partition, head, partition.pageOf(head.epoch === partition.epoch ? stored : null, head))
   }
 
   /** Near copies may use a page only after every invalidation that came before it. */

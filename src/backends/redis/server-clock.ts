@@ -32,7 +32,7 @@ export class ServerClock {
     return this.reading + this.ageMs + 2
   }
 
-  /** A value that was stored after this needs a newer reading, in case whoever stored it never saw the clock step. */
+  /** What was stored after this needs a newer reading, in case whoever stored it never saw the clock step. */
   get datesUntil(): number {
     return Math.min(this.latest, this.reading + CLOCK_TOLERANCE_MS)
   }
